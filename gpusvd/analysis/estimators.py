@@ -1,0 +1,159 @@
+"""scikit-learn estimators over `pca` and `svd`."""
+
+import numbers
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from gpusvd.analysis.fit import pca
+from gpusvd.analysis.projection import Projection
+from gpusvd.arrays import Array, squared
+from gpusvd.backends import cuda, home_of
+from gpusvd.dispatch import How
+from gpusvd.linalg import svd
+from gpusvd.operands import Dense, Operand
+from gpusvd.operands.inputs import as_matrix
+
+RandomState = int | np.random.RandomState | None
+
+
+class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """What the two estimators share. Each sets `components_` and `_map` when it is fitted."""
+
+    method: str
+    backend: str
+    tol: float | None
+    random_state: RandomState
+    memory: int | str | None
+    components_: Array
+    _map: Projection
+
+    def transform(self, X: Any) -> Array:
+        """The scores of X, with shape (rows, n_components)."""
+        check_is_fitted(self)
+        return self._map.forward(self._validated(X, reset=False))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows that have the scores X."""
+        check_is_fitted(self)
+        return self._map.backward(X if cuda.holds(X) else check_array(X))
+
+    def _validated(self, X: Any, reset: bool, least_rows: int = 1) -> Array:
+        if cuda.holds(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        # The engine finds NaN and infinity during its own first pass.
+        return validate_data(
+            self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=least_rows
+        )
+
+    def _how(self) -> How:
+        seed = self.random_state
+        if seed is not None and not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return How(
+            method=self.method,
+            backend=self.backend,
+            tol=self.tol,
+            seed=int(seed or 0),  # type: ignore[arg-type]
+            memory=self.memory,
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class PCA(_Decomposition):
+    """Principal component analysis, with scikit-learn's attributes and `gpusvd.pca`'s options.
+
+    The fitted `model_` is the `PCAModel`, and `report_` its report.
+
+    >>> PCA(1).fit([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]]).components_.round(9)
+    array([[0.6, 0.8]])
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        scale: bool = False,
+        method: str = "auto",
+        backend: str = "auto",
+        tol: float | None = None,
+        random_state: RandomState = None,
+        memory: int | str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.scale = scale
+        self.method = method
+        self.backend = backend
+        self.tol = tol
+        self.random_state = random_state
+        self.memory = memory
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Fit the components to X, of shape (samples, features)."""
+        X = self._validated(X, reset=True, least_rows=2)
+        model = pca(X, self.n_components, scale=self.scale, whiten=self.whiten, **self._how())
+        self._map = model.projection()
+        if hasattr(self, "feature_names_in_"):
+            model = replace(model, features=tuple(self.feature_names_in_))
+        self.model_, self.report_ = model, model.report
+        self.components_, self.singular_values_ = model.components, model.singular_values
+        self.explained_variance_ = model.explained_variance
+        self.explained_variance_ratio_ = model.explained_variance_ratio
+        self.mean_, self.scale_ = model.mean, model.scale
+        self.n_components_, self.n_samples_ = len(model.components), model.n_samples
+        return self
+
+
+class TruncatedSVD(_Decomposition):
+    """The leading singular vectors of uncentred data, with scikit-learn's attributes.
+
+    >>> TruncatedSVD(1).fit([[3.0, 4.0], [6.0, 8.0]]).components_.round(9)
+    array([[0.6, 0.8]])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        method: str = "auto",
+        backend: str = "auto",
+        tol: float | None = None,
+        random_state: RandomState = None,
+        memory: int | str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.backend = backend
+        self.tol = tol
+        self.random_state = random_state
+        self.memory = memory
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Fit the components to X, of shape (samples, features)."""
+        data = as_matrix(self._validated(X, reset=True))
+        home, columns = home_of(data.array), data.array.shape[1]
+        result = svd(data.array, k=self.n_components, **self._how())
+        self.components_, self.singular_values_, self.report_ = result.Vh, result.S, result.report
+        self._map = Projection(result.Vh, np.zeros(columns), np.ones(columns))
+        # As in scikit-learn, these are variances about the mean, with divisor n.
+        with home.session(data.array.shape):
+            whole = Operand(Dense(home, data.array, data.dtype), center=True).scaling
+            spreads = result.U.var(axis=0, dtype=np.float64) * squared(result.S.astype(np.float64))
+            total = (whole.norm / whole.gain) ** 2 / len(data.array)
+            self.explained_variance_ = spreads.astype(result.S.dtype)
+            self.explained_variance_ratio_ = (spreads / (total or np.inf)).astype(result.S.dtype)
+        return self

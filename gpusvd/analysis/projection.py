@@ -1,0 +1,89 @@
+"""Map rows to scores and back."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, adjoint
+from gpusvd.backends import CPU, Block, home_of, move
+from gpusvd.errors import InputError
+from gpusvd.operands.inputs import Names, as_matrix, require_finite
+from gpusvd.operands.scaling import make_affine
+
+
+class Projection(NamedTuple):
+    """scores = ((x - mean) / scale)·componentsᴴ / spreads."""
+
+    components: Array
+    mean: Array
+    scale: Array
+    features: Names | None = None
+    #: On the host. A zero gives zero scores.
+    spreads: Array | None = None
+
+    def forward(self, x: Any) -> Array:
+        """The scores of `x`, which is centred in blocks before it is multiplied."""
+        data = as_matrix(self._named_columns(x))
+        home, (count, columns) = home_of(data.array), self.components.shape
+        if data.array.shape[1] != columns:
+            raise InputError(
+                f"the model has {columns} features, but the input has {data.array.shape[1]}"
+            )
+        dtype = np.result_type(data.dtype, self.components.dtype)
+        with home.session(data.array.shape):
+            if len(data.array) == 0:
+                return home.xp.zeros((0, count), dtype)
+            mean, scale = move(self.mean, CPU), move(self.scale, CPU)
+            block = Block(data.array, dtype, make_affine(home, mean, 0 * mean, 1 / scale))
+            right = adjoint(move(self.components, home))
+            if self.spreads is not None:
+                right = right * home.put(np.where(self.spreads > 0, 1 / self.spreads, 0))
+            scores = home.times(block, right)
+            # NaN or infinity anywhere in a row reaches all its scores, so one column shows it.
+            if not home.xp.isfinite(scores[:, 0]).all():
+                require_finite(home, data.array, data.names)
+                raise InputError(f"the input's values are too large: its scores overflow {dtype}")
+            return scores
+
+    def backward(self, scores: Any) -> Array:
+        """The rows that have these scores."""
+        data = as_matrix(scores)
+        home, count = home_of(data.array), len(self.components)
+        if data.array.shape[1] != count:
+            raise InputError(
+                f"the model has {count} components, but the scores have {data.array.shape[1]}"
+            )
+        dtype = np.result_type(data.dtype, self.components.dtype)
+        with home.session((len(data.array), self.components.shape[1])):
+            require_finite(home, data.array, data.names)
+            rows = move(self.components, home) * move(self.scale, home)
+            if self.spreads is not None:
+                rows *= home.put(self.spreads[:, None])
+            x = home.matmul(data.array.astype(dtype, copy=False), rows.astype(dtype))
+            x += move(self.mean, home)
+            return x
+
+    def _named_columns(self, x: Any) -> Any:
+        """The model's columns of a data frame, in the model's order."""
+        if self.features is None or not hasattr(x, "columns"):
+            return x
+        labels = list(x.columns)
+        found = match_columns(self.features, [str(label) for label in labels])
+        return x if found == list(range(len(labels))) else x[[labels[i] for i in found]]
+
+
+def match_columns(wanted: Sequence[str], given: Sequence[str]) -> list[int]:
+    """Where each wanted name stands among the given ones."""
+    if list(wanted) == list(given):
+        return list(range(len(given)))
+    places: dict[str, list[int]] = {}
+    for index, name in enumerate(given):
+        places.setdefault(name, []).append(index)
+    for name in wanted:
+        if name not in places:
+            raise InputError(f"the input has no column {name!r}, which the model was fitted on")
+    found = [places[name][0] for name in wanted]
+    if len(set(found)) < len(found) or any(len(places[name]) > 1 for name in wanted):
+        raise InputError("column names repeat, so the columns must be exactly those of the model")
+    return found

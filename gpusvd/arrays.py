@@ -1,0 +1,54 @@
+"""Small helpers that work alike on NumPy and CuPy arrays."""
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+DType: TypeAlias = np.dtype[Any]
+
+TINY = float(np.finfo(np.float64).tiny)
+
+
+@cache
+def epsilon(dtype: DType) -> float:
+    """The machine epsilon of a real or complex type."""
+    return float(np.finfo(dtype).eps)
+
+
+@cache
+def real_type(dtype: DType) -> DType:
+    """The type of a real or complex type's real part."""
+    return np.dtype(np.finfo(dtype).dtype)
+
+
+def wide_type(dtype: DType) -> DType:
+    """float64, or complex128 for a complex type."""
+    return np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
+
+
+def conjugate(a: Array) -> Array:
+    """The complex conjugate, without copying a real array."""
+    return a.conj() if a.dtype.kind == "c" else a
+
+
+def adjoint(a: Array) -> Array:
+    """The conjugate transpose of a matrix, or of each matrix in a stack."""
+    return conjugate(a).swapaxes(-1, -2)
+
+
+def squared(a: Array) -> Array:
+    """|a|², entry by entry."""
+    return a.real * a.real + a.imag * a.imag if a.dtype.kind == "c" else a * a
+
+
+def column_norms(a: Array) -> Array:
+    """The 2-norm of each column."""
+    return squared(a).sum(axis=-2) ** 0.5
+
+
+def slabs(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `range(count)`."""
+    size = max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

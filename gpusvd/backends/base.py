@@ -1,0 +1,195 @@
+"""What a backend offers the solvers, with the work on one block written over GEMM."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType, adjoint, squared, wide_type
+from gpusvd.backends.block import Block
+from gpusvd_kernels import pool
+
+Result = TypeVar("Result")
+
+# Sums over more rows than this are continued in double precision.
+MOST_SLAB_ROWS = 1 << 14
+
+
+class Backend(ABC):
+    """An array module, a few factorizations, transfers, and the work on one block.
+
+    Sums over a block's rows come back in double precision, whatever the block's type.
+    """
+
+    name: str
+    #: Names the memory that the arrays are in.
+    place: str
+    xp: Any
+    #: What a factorization or an allocation raises when it fails.
+    failures: tuple[type[Exception], ...] = (np.linalg.LinAlgError, MemoryError)
+    #: How many different drivers `svd` and `eigh` can try.
+    drivers = 1
+    #: The size of the temporary arrays in which a block is centred.
+    slab_bytes: int
+
+    @abstractmethod
+    def session(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
+        """The context in which to work on an array of this shape."""
+
+    @abstractmethod
+    def put(self, host: Array) -> Array:
+        """A NumPy array as an array of this backend."""
+
+    @abstractmethod
+    def get(self, array: Array) -> Array:
+        """An array of this backend as a NumPy array."""
+
+    @abstractmethod
+    def krylov_width(self, dtype: DType) -> int:
+        """How many vectors a pass can multiply before arithmetic, not reading, sets its time."""
+
+    @abstractmethod
+    def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
+        """(U, S, Vh), or S alone, of a matrix or a stack."""
+
+    @abstractmethod
+    def eigh(self, a: Array, *, vectors: bool = True, driver: int = 0) -> Any:
+        """(w, V), or w alone, in ascending order, of a Hermitian matrix or a stack."""
+
+    @abstractmethod
+    def invert_upper(self, r: Array) -> Array:
+        """The inverse of an upper triangular matrix."""
+
+    def largest_eigh(self, a: Array, count: int) -> tuple[Array, Array]:
+        """The last `count` pairs of `eigh`."""
+        values, vectors = self.eigh(a)
+        return values[-count:], vectors[:, -count:]
+
+    def qr(self, a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
+        """Householder QR, as `numpy.linalg.qr`."""
+        return self.xp.linalg.qr(a, mode=mode)
+
+    def cholesky(self, a: Array) -> Array:
+        """The upper triangular R with RᴴR = a. Raises `LinAlgError` if there is none."""
+        return adjoint(self.xp.linalg.cholesky(a))
+
+    def random(self, rng: np.random.Generator, shape: tuple[int, int], dtype: DType) -> Array:
+        """Real standard normal numbers: the same on every backend, and exact in every dtype."""
+        return self.put(rng.standard_normal(shape, dtype=np.float32).astype(dtype, copy=False))
+
+    def sum_squares(self, a: Array) -> Array:
+        """The squared Frobenius norm of a matrix, or of each in a stack."""
+        return squared(a).sum(axis=(-2, -1), dtype=np.float64)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        """a·b, for matrices or stacks that may be large."""
+        return a @ b
+
+    def inner(self, a: Array, b: Array, exact: bool = False) -> Array:
+        """aᴴ·b, for matrices or stacks that may be tall. `exact` multiplies in double precision."""
+        dtype = wide_type(a.dtype) if exact else a.dtype
+        if a.ndim > 2 or a.size < 1 << 14:
+            return adjoint(a.astype(dtype, copy=False)) @ b
+        return Backend.adjoint_times(self, Block(a, dtype), b)
+
+    def threads(self, block: Block) -> int:
+        """How many host threads should share the work on a block."""
+        return 1
+
+    def moments(self, block: Block) -> tuple[Array, Array, Array]:
+        """Each column's sum, sum of squared magnitudes, and largest magnitude."""
+
+        def work(x: Array, _: slice) -> tuple[Array, Array, Array]:
+            return x.sum(axis=0), squared(x).sum(axis=0), abs(x).max(axis=0)
+
+        return self._fold(block._replace(dtype=wide_type(block.dtype)), work, self.merge_moments)
+
+    def merge_moments(self, a: Any, b: Any) -> tuple[Array, Array, Array]:
+        """The `moments` of two blocks together."""
+        return a[0] + b[0], a[1] + b[1], self.xp.maximum(a[2], b[2])
+
+    def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
+        """AᴴA, and Aᴴ·[A·probes, 1] computed in double precision throughout.
+
+        The second is meaningless without probes.
+        """
+        wide, xp = wide_type(block.dtype), self.xp
+
+        def work(x: Array, _: slice) -> tuple[Array, Array]:
+            gram = (adjoint(x) @ x).astype(wide, copy=False)
+            if probes is None:
+                return gram, 0
+            x = x.astype(wide, copy=False)
+            images = xp.concatenate([x @ probes, xp.ones((len(x), 1), wide)], axis=1)
+            return gram, adjoint(adjoint(images) @ x)
+
+        # Adding up an n×n result per slab would take longer than forming it from few rows.
+        return self._fold(block, work, add_pairs, least_rows=min(2048, 4 * block.data.shape[1]))
+
+    def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
+        """A·right in the block's type. `out` may be the block's own data."""
+        right = right.astype(block.dtype, copy=False)
+        shape = (len(block.data), right.shape[1])
+        result = self.xp.empty(shape, block.dtype) if out is None else out
+
+        def work(x: Array, rows: slice) -> None:
+            self.xp.matmul(x, right, out=result[rows])
+
+        def work_in_place(x: Array, rows: slice) -> None:
+            result[rows] = x @ right
+
+        self._fold(block, work if out is None else work_in_place, lambda *_: None)
+        return result
+
+    def adjoint_times(self, block: Block, left: Array) -> Array:
+        """Aᴴ·left."""
+        wide = wide_type(block.dtype)
+
+        def work(x: Array, rows: slice) -> Array:
+            return (adjoint(left[rows].astype(x.dtype, copy=False)) @ x).astype(wide, copy=False)
+
+        return adjoint(self._fold(block, work, operator.iadd))
+
+    def normal_times(self, block: Block, right: Array) -> Array:
+        """Aᴴ·(A·right), reading the block once."""
+        right, wide = right.astype(block.dtype, copy=False), wide_type(block.dtype)
+
+        def work(x: Array, _: slice) -> Array:
+            return (adjoint(x @ right) @ x).astype(wide, copy=False)
+
+        return adjoint(self._fold(block, work, operator.iadd))
+
+    def triangular(self, block: Block) -> Array:
+        """The R of the block's QR factorization, in double precision."""
+        block = block._replace(dtype=wide_type(block.dtype))
+        least = 4 * block.data.shape[1]
+        return self._fold(block, lambda x, _: self.qr(x, "r"), self.merge_triangular, least)
+
+    def merge_triangular(self, a: Array, b: Array) -> Array:
+        """The `triangular` factor of two blocks together."""
+        return self.qr(self.xp.concatenate([a, b]), "r")
+
+    def _fold(
+        self,
+        block: Block,
+        work: Callable[[Array, slice], Result],
+        merge: Callable[[Result, Result], Result],
+        least_rows: int = 1,
+    ) -> Result:
+        """Merge `work(centred rows, their slice)` over slabs of the block."""
+        rows, columns = block.data.shape
+        fit = self.slab_bytes // (columns * block.dtype.itemsize)
+        slab = max(min(fit, MOST_SLAB_ROWS), least_rows, min(columns, 256))
+
+        def on_slab(start: int, stop: int) -> Result:
+            return work(block.rows(slice(start, stop)).dense(), slice(start, stop))
+
+        return pool.fold(on_slab, merge, rows, slab, self.threads(block))
+
+
+def add_pairs(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The `gram` results of two blocks together. Overwrites the first."""
+    return operator.iadd(a[0], b[0]), a[1] + b[1]

@@ -1,0 +1,58 @@
+"""A block: some rows of a matrix, and the centring and scaling to apply while reading them."""
+
+from typing import NamedTuple
+
+from gpusvd.arrays import Array, DType, real_type
+
+
+class Affine(NamedTuple):
+    """The map x → (x - shift - remainder) * factor, held in double precision.
+
+    The parts have shape (1, columns) or (rows, 1). The centre comes in two parts because one
+    float cannot hold it to the data's own resolution when the offset is large.
+    """
+
+    shift: Array
+    remainder: Array
+    factor: Array
+
+    def terms(self, dtype: DType) -> tuple[Array, Array, Array]:
+        """(shift, factor, rest) in `dtype`, such that the map is (x - shift) * factor + rest."""
+        shift = self.shift.astype(dtype)
+        rest = (shift - self.shift - self.remainder) * self.factor
+        return shift, self.factor.astype(real_type(dtype)), rest.astype(dtype)
+
+    def rows(self, rows: slice) -> "Affine":
+        """The map for some of the rows."""
+        return self if self.shift.shape[0] == 1 else Affine(*(part[rows] for part in self))
+
+    def transposed(self) -> "Affine":
+        """The map for the transposed matrix."""
+        return Affine(*(part.T for part in self))
+
+
+class Block(NamedTuple):
+    """`data`, read as `dtype` through `affine`. The data is never written to."""
+
+    data: Array
+    dtype: DType
+    affine: Affine | None = None
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Block":
+        """A floating-point matrix as it is."""
+        return cls(matrix, matrix.dtype)
+
+    def rows(self, rows: slice) -> "Block":
+        """Some of the rows."""
+        return Block(self.data[rows], self.dtype, self.affine and self.affine.rows(rows))
+
+    def dense(self) -> Array:
+        """The block as an array, which is `data` itself if there is nothing to apply."""
+        if self.affine is None:
+            return self.data.astype(self.dtype, copy=False)
+        shift, factor, rest = self.affine.terms(self.dtype)
+        x = self.data.astype(self.dtype, copy=False) - shift
+        x *= factor
+        x += rest
+        return x

@@ -1,0 +1,141 @@
+"""The CPU backend: LAPACK, and compiled kernels for large real blocks."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType
+from gpusvd.backends import lapack
+from gpusvd.backends.base import Backend
+from gpusvd.backends.block import Block
+from gpusvd_kernels import blas, pool
+
+if TYPE_CHECKING:
+    from gpusvd_kernels.source import Source
+
+# Smaller blocks go to BLAS, so that a small job never waits for Numba to load or compile.
+KERNEL_ENTRIES = 1 << 21
+THREADED_ENTRIES = 1 << 17
+# From this many vectors on, BLAS is as fast as the kernels unless the block must be converted.
+BLAS_WIDTH = 96
+
+
+class Cpu(Backend):
+    """NumPy arrays. Work is shared out by the thread pool while BLAS is held to one thread."""
+
+    name = place = "cpu"
+    xp = np
+    drivers = len(lapack.SVD_DRIVERS)
+    slab_bytes = 1 << 19
+
+    def session(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
+        # Overflow and NaN are looked for in the results, so NumPy's warnings would be noise.
+        if lapack.work_of(shape) <= lapack.SMALL_WORK:
+            return np.errstate(all="ignore")
+        return _pooled_session()
+
+    def put(self, host: Array) -> Array:
+        return host
+
+    def get(self, array: Array) -> Array:
+        return array
+
+    def krylov_width(self, dtype: DType) -> int:
+        return 16 if dtype.itemsize == 4 else 8
+
+    def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
+        return lapack.svd(a, full, vectors, driver)
+
+    def eigh(self, a: Array, *, vectors: bool = True, driver: int = 0) -> Any:
+        return lapack.eigh(a, vectors, driver)
+
+    def largest_eigh(self, a: Array, count: int) -> tuple[Array, Array]:
+        return lapack.largest_eigh(a, count) or super().largest_eigh(a, count)
+
+    def qr(self, a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
+        return lapack.qr(a, mode)
+
+    def cholesky(self, a: Array) -> Array:
+        return lapack.cholesky(a)
+
+    def invert_upper(self, r: Array) -> Array:
+        return lapack.invert_upper(r)
+
+    def sum_squares(self, a: Array) -> Array:
+        if a.size < 4096 or a.dtype.kind == "c":
+            return super().sum_squares(a)
+        return np.einsum("...ij,...ij->...i", a, a).sum(axis=-1, dtype=np.float64)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        if a.ndim > 2 or a.size < THREADED_ENTRIES:
+            return a @ b
+        return super().times(Block(a, np.result_type(a, b)), b)
+
+    def threads(self, block: Block) -> int:
+        return pool.thread_count() if block.data.size >= THREADED_ENTRIES else 1
+
+    def moments(self, block: Block) -> tuple[Array, Array, Array]:
+        if not _suits_kernels(block):
+            return super().moments(block)
+        from gpusvd_kernels.moments import column_moments
+
+        return column_moments(_source(block, np.dtype(np.float64)), self.threads(block))
+
+    def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
+        if not _suits_kernels(block):
+            return super().gram(block, probes)
+        from gpusvd_kernels.moments import gram
+
+        dtype = np.dtype(np.float32) if _exact_in_float32(block) else block.dtype
+        return gram(_source(block, dtype), probes, self.threads(block))
+
+    def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
+        if out is not None or not _suits_kernels(block, right.shape[1]):
+            return super().times(block, right, out)
+        from gpusvd_kernels.products import times
+
+        return times(_source(block, block.dtype), right, self.threads(block))
+
+    def adjoint_times(self, block: Block, left: Array) -> Array:
+        if not _suits_kernels(block, left.shape[1]):
+            return super().adjoint_times(block, left)
+        from gpusvd_kernels.products import transpose_times
+
+        return transpose_times(_source(block, block.dtype), left, self.threads(block))
+
+    def normal_times(self, block: Block, right: Array) -> Array:
+        if not _suits_kernels(block, right.shape[1]):
+            return super().normal_times(block, right)
+        from gpusvd_kernels.products import normal_times
+
+        return normal_times(_source(block, block.dtype), right, self.threads(block))
+
+
+@contextmanager
+def _pooled_session() -> Iterator[None]:
+    with np.errstate(all="ignore"), blas.single_thread():
+        yield
+
+
+def _suits_kernels(block: Block, width: int = 0) -> bool:
+    data = block.data
+    readable = data.dtype.isnative and data.flags.aligned and data.dtype != np.float16
+    return bool(
+        data.size >= KERNEL_ENTRIES and readable and block.dtype.kind == "f" and width < BLAS_WIDTH
+    )
+
+
+def _exact_in_float32(block: Block) -> bool:
+    """Whether the block holds integers below 256, whose Gram matrix the kernel sums exactly."""
+    if block.data.itemsize > 1 or block.affine is None:
+        return bool(block.data.itemsize == 1)
+    shift, remainder, factor = block.affine
+    return bool((shift == np.round(shift)).all() and not remainder.any() and (factor == 1).all())
+
+
+def _source(block: Block, dtype: DType) -> "Source":
+    from gpusvd_kernels.source import describe
+
+    return describe(block.data, dtype, block.affine and block.affine.terms(dtype))

@@ -1,0 +1,102 @@
+"""LAPACK on the CPU: through NumPy for small matrices and stacks, otherwise through SciPy.
+
+NumPy is loaded already and has less overhead per call, but it computes float32 in float64.
+"""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
+
+import numpy as np
+
+from gpusvd.arrays import Array, adjoint
+from gpusvd_kernels import blas
+
+SMALL_WORK = 64**3
+# Below this, waking BLAS's threads costs more than they give.
+THREADED_WORK = 400**3
+
+SVD_DRIVERS = ("gesdd", "gesvd")
+EIGH_DRIVERS = ("evd", "ev")
+
+
+def work_of(shape: tuple[int, ...]) -> int:
+    """The size of a factorization: m·n·min(m, n), for each matrix of a stack."""
+    return math.prod(shape) * min(shape[-2:])
+
+
+def _by_numpy(a: Array) -> bool:
+    return a.ndim > 2 or work_of(a.shape) <= SMALL_WORK
+
+
+def _scipy() -> Any:
+    import scipy.linalg
+
+    return scipy.linalg
+
+
+def _threads_for(a: Array) -> AbstractContextManager[None]:
+    if work_of(a.shape[-2:]) < THREADED_WORK:
+        return nullcontext()
+    return blas.single_thread(held=False)
+
+
+def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
+    """(U, S, Vh), or S alone."""
+    with _threads_for(a):
+        if driver == 0 and _by_numpy(a):
+            return np.linalg.svd(a, full, vectors)
+        options = {"check_finite": False, "lapack_driver": SVD_DRIVERS[driver]}
+        return _scipy().svd(a, full, vectors, **options)
+
+
+def eigh(a: Array, vectors: bool, driver: int) -> Any:
+    """(w, V), or w alone."""
+    with _threads_for(a):
+        if driver == 0 and _by_numpy(a):
+            return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
+        options = {"check_finite": False, "driver": EIGH_DRIVERS[driver]}
+        return _scipy().eigh(_by_columns(a), eigvals_only=not vectors, **options)
+
+
+def largest_eigh(a: Array, count: int) -> Any:
+    """The last `count` pairs of `eigh`, or None if computing all is the better way."""
+    size = len(a)
+    if _by_numpy(a) or count > size // 8:
+        return None
+    with _threads_for(a):
+        wanted = (size - count, size - 1)
+        pairs = _scipy().eigh(_by_columns(a), subset_by_index=wanted, check_finite=False)
+    # Bisection can return too few values from a tight cluster.
+    return pairs if len(pairs[0]) == count else None
+
+
+def _by_columns(hermitian: Array) -> Array:
+    """The same matrix in Fortran order where that is free, which saves a transposing copy."""
+    return (
+        hermitian.T if hermitian.flags.c_contiguous and hermitian.dtype.kind != "c" else hermitian
+    )
+
+
+def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
+    """Householder QR, as `numpy.linalg.qr`."""
+    # R alone is asked for inside the pool, whose threads must not wake BLAS's.
+    with nullcontext() if mode == "r" else _threads_for(a):
+        return np.linalg.qr(a, mode)
+
+
+def cholesky(a: Array) -> Array:
+    """The upper triangular R with RᴴR = a."""
+    if _by_numpy(a):
+        return adjoint(np.linalg.cholesky(a))
+    return _scipy().cholesky(_by_columns(a), check_finite=False)
+
+
+def invert_upper(r: Array) -> Array:
+    """The inverse of an upper triangular matrix."""
+    if _by_numpy(r):
+        return np.linalg.inv(r)
+    inverse, info = _scipy().get_lapack_funcs("trtri", (r,))(r)
+    if info:
+        raise np.linalg.LinAlgError("a triangular factor is singular")
+    return inverse

@@ -1,0 +1,1 @@
+"""Matrices with known spectra, and error measures that share no code with the solvers."""

@@ -1,0 +1,72 @@
+"""Errors of a result, recomputed from the matrix in double precision with plain NumPy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array
+
+
+class Errors(NamedTuple):
+    """How good a decomposition is."""
+
+    #: As `Report.residual`.
+    residual: float
+    orthogonality: float
+    #: The worst error over what the accuracy contract allows it; at most 1 inside the contract.
+    share_of_contract: float
+
+
+def _double(a: Array) -> Array:
+    return np.asarray(a, np.result_type(a, np.float64))
+
+
+def _orthogonality(*bases: Array) -> float:
+    return float(np.max([abs(q.conj().T @ q - np.eye(q.shape[1])).max() for q in bases]))
+
+
+def full_errors(a: Array, u: Array, s: Array, vh: Array) -> Errors:
+    """Of a whole decomposition A = U·diag(S)·Vh."""
+    eps = float(np.finfo(s.dtype).eps)
+    a, u, s, vh = map(_double, (a, u, s, vh))
+    size, count = abs(a).max() or 1, len(s)
+    difference = a / size - u[:, :count] @ ((s / size)[:, None] * vh[:count])
+    residual = float(np.linalg.norm(difference) / (np.linalg.norm(a / size) or 1))
+    orthogonality = _orthogonality(u, vh.T)
+    return Errors(residual, orthogonality, float(np.max([residual, orthogonality])) / (100 * eps))
+
+
+def leading_errors(
+    a: Array, u: Array | None, s: Array, vh: Array, top: float | None = None
+) -> Errors:
+    """Of leading triplets, or of eigenpairs if `top` is the largest magnitude of all.
+
+    Without U, as in PCA, the orthonormal basis of A·V stands in.
+    """
+    eps = float(np.finfo(s.dtype).eps)
+    top = top or float(abs(s).max()) or 1
+    a, s, v = _double(a), _double(s) / top, _double(vh).conj().T
+    images = a @ v / top
+    if u is None:
+        u, r = np.linalg.qr(images)
+        u = u * np.where(r.diagonal().real < 0, -1, 1)
+    u = _double(u)
+    differences = (images - u * s, (u.conj().T @ a).conj().T / top - v * s)
+    residuals = np.maximum(*(np.linalg.norm(d, axis=0) for d in differences))
+    allowed = (1e-4 if eps > 1e-10 else 1e-6) * abs(s) + 50 * eps
+    orthogonality = _orthogonality(u, v)
+    share = np.max([(residuals / allowed).max(), orthogonality / (100 * eps)])
+    return Errors(float(residuals.max()), orthogonality, float(share))
+
+
+def standardised(x: Array, center: bool = True, scale: bool = False) -> Array:
+    """The matrix that PCA decomposes, in double precision."""
+    x = _double(x)
+    centred = x - x[0]  # exact where the offset is large
+    centred -= centred.mean(axis=0)
+    if not scale:
+        return centred if center else x
+    sizes = abs(centred).max(axis=0)
+    sizes[sizes == 0] = 1
+    deviations = (centred / sizes).std(axis=0, ddof=1) * sizes
+    return (centred if center else x) / np.where(deviations > 0, deviations, 1)

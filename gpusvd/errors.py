@@ -1,0 +1,19 @@
+"""The exceptions. Those about a matrix are `LinAlgError`s, and so `ValueError`s, as in NumPy."""
+
+from numpy.linalg import LinAlgError
+
+
+class InputError(LinAlgError):
+    """The data, a file or an argument cannot be used. No other route would help."""
+
+
+class ConvergenceError(LinAlgError):
+    """No route produced a result within the accuracy contract."""
+
+
+class BackendError(RuntimeError):
+    """The backend that was asked for does not work on this machine."""
+
+
+class RouteError(LinAlgError):
+    """One route gave up, or missed the contract. The dispatcher goes on to the next."""

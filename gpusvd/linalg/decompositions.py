@@ -1,0 +1,161 @@
+"""The SVD and the Hermitian eigendecomposition, with NumPy's calling conventions."""
+
+from typing import Any, Literal, Unpack, get_args, overload
+
+import numpy as np
+
+from gpusvd.arrays import Array, adjoint, real_type
+from gpusvd.backends import home_of
+from gpusvd.dispatch import How, Outcome, Report, Request, checked_count, make_request, run
+from gpusvd.errors import InputError
+from gpusvd.linalg.results import EighResult, SVDResult
+from gpusvd.operands.inputs import Input, as_input
+from gpusvd.solvers import Goal, Solution, Which, hermitian
+
+
+@overload
+def svd(
+    a: Any,
+    full_matrices: bool = ...,
+    compute_uv: Literal[True] = ...,
+    *,
+    k: int | None = ...,
+    **how: Unpack[How],
+) -> SVDResult: ...
+@overload
+def svd(
+    a: Any,
+    full_matrices: bool = ...,
+    compute_uv: bool = ...,
+    *,
+    k: int | None = ...,
+    **how: Unpack[How],
+) -> Array: ...
+def svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    *,
+    k: int | None = None,
+    **how: Unpack[How],
+) -> SVDResult | Array:
+    """The singular value decomposition of a matrix or a stack `(..., m, n)`.
+
+    With p = min(m, n), the shapes are `U (m, m)`, `S (p,)` and `Vh (n, n)`, or `(m, p)` and
+    `(p, n)` without `full_matrices`. `k` gives the leading k: `(m, k)`, `(k,)` and `(k, n)`.
+    `compute_uv=False` gives S alone. `how` is `method`, `backend`, `tol`, `seed` and `memory`.
+
+    >>> U, S, Vh = svd([[3.0, 0.0], [4.0, 5.0]])
+    >>> (S**2).round(9)
+    array([45.,  5.])
+    """
+    data = as_input(a)
+    (left, values, right, _), report, _ = _run(
+        svd_request(data, k, compute_uv, full_matrices, how), data
+    )
+    if not compute_uv:
+        return values
+    result = SVDResult(left, values, adjoint(right))
+    result.report = report
+    return result
+
+
+def svdvals(a: Any, *, k: int | None = None, **how: Unpack[How]) -> Array:
+    """The singular values of a matrix or a stack, descending; the leading `k` if given.
+
+    >>> svdvals([[0.0, 2.0], [-3.0, 0.0]])
+    array([3., 2.])
+    """
+    return svd(a, compute_uv=False, k=k, **how)
+
+
+def eigh(
+    a: Any,
+    UPLO: str | None = None,
+    *,
+    k: int | None = None,
+    which: Which = "largest",
+    **how: Unpack[How],
+) -> EighResult:
+    """Eigenvalues `(n,)`, ascending, and eigenvectors `(n, n)` of a Hermitian matrix or stack.
+
+    A matrix that is not Hermitian up to rounding is refused, unless `UPLO` is "L" or "U": then
+    only that triangle is read. `k` gives the "largest" or "smallest" k, or those of the largest
+    "magnitude", still ascending. `how` is as for `svd`.
+
+    >>> w, V = eigh([[2.0, 1.0], [1.0, 2.0]])
+    >>> w
+    array([1., 3.])
+    """
+    found, report, _ = _run_eigh(a, UPLO, k, which, True, how)
+    result = EighResult(found.values, found.right)
+    result.report = report
+    return result
+
+
+def eigvalsh(
+    a: Any,
+    UPLO: str | None = None,
+    *,
+    k: int | None = None,
+    which: Which = "largest",
+    **how: Unpack[How],
+) -> Array:
+    """The eigenvalues that `eigh` gives, without the vectors.
+
+    >>> eigvalsh([[2.0, 1.0], [1.0, 2.0]], k=1).round(9)
+    array([3.])
+    """
+    return _run_eigh(a, UPLO, k, which, False, how).solution.values
+
+
+def svd_request(data: Input, k: object, vectors: bool, full_matrices: bool, how: How) -> Request:
+    """The request behind `svd`."""
+    count, vectors = checked_count(k, data.array.shape), bool(vectors)
+    goal = Goal(count, None, vectors, vectors, vectors and bool(full_matrices) and count is None)
+    return make_request("svd", data, goal, how)
+
+
+def eigh_request(data: Input, k: object, vectors: bool, which: Which, how: How) -> Request:
+    """The request behind `eigh`."""
+    shape = data.array.shape
+    if shape[-1] != shape[-2]:
+        raise InputError(f"eigenvalues need a square matrix, but the input has shape {shape}")
+    if which not in ("largest", "smallest", "magnitude"):
+        raise InputError(f"which must be one of {list(get_args(Which))}, not {which!r}")
+    goal = Goal(checked_count(k, shape), None, False, vectors, False, which)
+    return make_request("eigh", data, goal, how)
+
+
+def _run_eigh(
+    a: Any, triangle: str | None, k: int | None, which: Which, vectors: bool, how: How
+) -> Outcome:
+    data = as_input(a)
+    request, home = eigh_request(data, k, vectors, which, how), home_of(data.array)
+    if triangle not in (None, "L", "U", "l", "u"):
+        raise InputError(f"UPLO must be None, 'L' or 'U', not {triangle!r}")
+    with home.session(request.shape):
+        if triangle is None:
+            hermitian.require_hermitian(home, data)
+        else:
+            lower = triangle.upper() == "L"
+            data = data._replace(array=hermitian.from_triangle(home, data.array, lower))
+    return _run(request, data)
+
+
+def _run(request: Request, data: Input) -> Outcome:
+    return run(request, data) if data.array.size else _empty(request, data)
+
+
+def _empty(request: Request, data: Input) -> Outcome:
+    """The decomposition of an array with no entries, shaped as NumPy's."""
+    home, (*stack, rows, columns) = home_of(data.array), request.shape
+    count = request.goal.k or min(rows, columns)
+
+    def basis(size: int) -> Array:
+        identity = np.eye(size, size if request.goal.full_matrices else count, dtype=data.dtype)
+        return home.put(np.tile(identity, (*stack, 1, 1)))
+
+    values = home.put(np.zeros((*stack, count), real_type(data.dtype)))
+    report = Report(home.name, "direct", "the input is empty", 0.0, 0, 0.0)
+    return Outcome(Solution(basis(rows), values, basis(columns), 0.0), report, None)

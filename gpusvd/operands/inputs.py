@@ -1,0 +1,95 @@
+"""Turn what the caller passed into an array, or say why it cannot be decomposed."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType, slabs
+from gpusvd.backends import Backend, cuda
+from gpusvd.errors import InputError
+
+Names = tuple[str, ...]
+
+
+class Input(NamedTuple):
+    """The caller's numbers, not copied if they were an array, and their column names."""
+
+    array: Array
+    #: The type of the results.
+    dtype: DType
+    names: Names | None = None
+
+
+def as_input(a: Any) -> Input:
+    """Accept a NumPy or CuPy array, a data frame or nested lists, of two or more dimensions."""
+    names = None
+    if type(a) is not np.ndarray and not cuda.holds(a):
+        if hasattr(a, "columns") and hasattr(a, "dtypes"):
+            names = tuple(map(str, a.columns))
+        a = _as_host_array(a)
+    if a.ndim < 2:
+        raise InputError(f"expected a matrix, but the input has shape {a.shape}")
+    return Input(a, result_type(a.dtype), names)
+
+
+def as_matrix(a: Any) -> Input:
+    """Like `as_input`, for exactly two dimensions."""
+    data = as_input(a)
+    if data.array.ndim != 2:
+        raise InputError(f"expected rows and columns, but the input has shape {data.array.shape}")
+    return data
+
+
+def result_type(dtype: DType) -> DType:
+    """The type in which data of this type is decomposed."""
+    if dtype.char in "fdFD":
+        return dtype if dtype.isnative else np.dtype(dtype.char)
+    if dtype.kind in "biu":
+        return np.dtype(np.float64)
+    if dtype.char == "e":
+        return np.dtype(np.float32)
+    raise InputError(f"cannot decompose data of type {dtype}; convert it to float32 or float64")
+
+
+def _as_host_array(a: Any) -> Array:
+    if hasattr(a, "tocsr"):
+        raise InputError("sparse matrices are not supported; pass a.toarray()")
+    if isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
+        raise InputError("the input has masked entries; fill or drop them first")
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(a, pandas.DataFrame):
+        return _frame_values(a)
+    try:
+        return np.asarray(a)
+    except ValueError as error:
+        raise InputError(f"the input is not a rectangular array: {error}") from error
+
+
+def _frame_values(frame: Any) -> Array:
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biufc":
+            raise InputError(f"column {name!r} holds {dtype}, not numbers; drop or convert it")
+    kinds = set(frame.dtypes)
+    if kinds and all(isinstance(dtype, np.dtype) for dtype in kinds):
+        return frame.to_numpy(np.result_type(*kinds))
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def require_finite(
+    backend: Backend, a: Array, names: Sequence[str] | None = None, first_row: int = 0
+) -> None:
+    """Raise an error that names the first NaN or infinity in `a`, if there is one."""
+    xp = backend.xp
+    for rows in slabs(len(a), backend.slab_bytes // max(1, math.prod(a.shape[1:]))):
+        finite = xp.isfinite(a[rows])
+        if finite.all():
+            continue
+        inside = tuple(map(int, np.unravel_index(int((~finite).argmax()), finite.shape)))
+        kind = "NaN" if xp.isnan(a[rows][inside]) else "infinity"
+        *stack, row, column = (first_row + rows.start + inside[0], *inside[1:])
+        place = f"row {row}, column {repr(names[column]) if names else column}"
+        matrix = f" of matrix {stack}" if stack else ""
+        raise InputError(f"the input has {kind} at {place}{matrix} (counting from 0)")

@@ -1,0 +1,175 @@
+"""The passes over a matrix that solvers are written in."""
+
+import copy
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType, adjoint, conjugate, slabs, wide_type
+from gpusvd.backends import Affine, Block
+from gpusvd.backends.base import add_pairs
+from gpusvd.errors import InputError
+from gpusvd.operands import scaling as scalings
+from gpusvd.operands.inputs import require_finite
+from gpusvd.operands.scaling import Scaling, make_affine
+from gpusvd.operands.source import Source
+
+# Entries of A·V that `gram_of_product` holds at a time.
+PRODUCT_ENTRIES = 1 << 22
+
+
+@dataclass
+class Tally:
+    """Counts passes, across an operand, its transpose and the routes tried."""
+
+    passes: int = 0
+
+
+class Operand:
+    """A source's matrix, centred and scaled while it is read, and never copied.
+
+    Below, A is that matrix times `scaling.gain`. Each pass maps the backend's work over the row
+    blocks and merges the results in order. The first pass refuses NaN and infinity.
+    """
+
+    def __init__(
+        self, source: Source, center: bool = False, scale: bool = False, tally: Tally | None = None
+    ) -> None:
+        self.source, self.center, self.scale = source, center, scale
+        self.backend, self.shape, self.dtype = source.backend, source.shape, source.dtype
+        self.tally = tally or Tally()
+        self._scaling: Scaling | None = None
+
+    @property
+    def scaling(self) -> Scaling:
+        """The means, scales and norm. Costs a pass unless `gram` has found them already."""
+        if self._scaling is None:
+            self._scaling = self._measure()
+        return self._scaling
+
+    @cached_property
+    def _affine(self) -> Affine | None:
+        return self.scaling.affine(self.backend)
+
+    def transposed(self) -> "Operand":
+        """Aᵀ, with the same centring and scaling, which now apply to its rows."""
+        affine = self._affine
+        flipped = copy.copy(self)
+        flipped.source, flipped.shape = self.source.transposed(), self.shape[::-1]
+        flipped._affine = affine and affine.transposed()
+        return flipped
+
+    def whole(self, dtype: DType) -> tuple[Array, float]:
+        """The matrix as one array, and the gain in it. The caller must not write to it."""
+        plain = not (self.center or self.scale)
+        blocks = self._blocks(None if plain else self._affine, dtype)
+        matrix = self._stack([block.dense() for _, block in blocks])
+        return matrix, 1.0 if plain else self.scaling.gain
+
+    def times(self, right: Array) -> Array:
+        """A·right."""
+        return self._stack([self.backend.times(block, right) for _, block in self._scaled()])
+
+    def adjoint_times(self, left: Array) -> Array:
+        """Aᴴ·left."""
+        parts = (self.backend.adjoint_times(block, left[rows]) for rows, block in self._scaled())
+        return reduce(operator.iadd, parts)
+
+    def normal_times(self, right: Array) -> Array:
+        """Aᴴ·(A·right), in one pass."""
+        parts = (self.backend.normal_times(block, right) for _, block in self._scaled())
+        return reduce(operator.iadd, parts)
+
+    def triangular(self) -> Array:
+        """The R of A = QR, in double precision."""
+        parts = (self.backend.triangular(block) for _, block in self._scaled())
+        return reduce(self.backend.merge_triangular, parts)
+
+    def gram(self, probes: Array, dtype: DType) -> tuple[Array, Array]:
+        """AᴴA from products in `dtype`, and Aᴴ·(A·probes) from products in double precision."""
+        if self._scaling is None and not self.scale and (found := self._first_gram(probes, dtype)):
+            return found
+        gram, side = self._gram(self._affine, probes, dtype)
+        return gram, side[:, :-1]
+
+    def gram_of_product(self, right: Array) -> Array:
+        """(A·right)ᴴ·(A·right) in double precision, without storing A·right."""
+        backend, slab = self.backend, PRODUCT_ENTRIES // right.shape[1]
+        parts = (
+            backend.gram(Block.of(backend.times(block.rows(rows), right)))[0]
+            for _, block in self._blocks(self._affine, wide_type(self.dtype))
+            for rows in slabs(len(block.data), slab)
+        )
+        return reduce(operator.iadd, parts)
+
+    def require_finite(self) -> None:
+        """Raise an error that names the first NaN or infinity, if there is one."""
+        for rows, data in self.source.blocks():
+            require_finite(self.backend, data, self.source.names, rows.start)
+
+    def _blocks(self, affine: Affine | None, dtype: DType) -> Iterator[tuple[slice, Block]]:
+        self.tally.passes += 1
+        for rows, data in self.source.blocks():
+            yield rows, Block(data, dtype, affine and affine.rows(rows))
+
+    def _scaled(self) -> Iterator[tuple[slice, Block]]:
+        return self._blocks(self._affine, self.dtype)
+
+    def _stack(self, parts: list[Array]) -> Array:
+        return parts[0] if len(parts) == 1 else self.backend.xp.concatenate(parts)
+
+    def _gram(self, affine: Affine | None, probes: Array, dtype: DType) -> tuple[Array, Array]:
+        parts = (self.backend.gram(block, probes) for _, block in self._blocks(affine, dtype))
+        return reduce(add_pairs, parts)
+
+    def _first_shift(self) -> Array:
+        if self.center or self.scale:
+            return scalings.estimate_mean(self.source)
+        return np.zeros(self.shape[1], wide_type(self.dtype))
+
+    def _first_gram(self, probes: Array, dtype: DType) -> tuple[Array, Array] | None:
+        """`gram` and the means in one pass. None if the data is too large or small to square."""
+        backend, rows, shift = self.backend, self.shape[0], self._first_shift()
+        ones = np.ones(len(shift))
+        gram, side = self._gram(make_affine(backend, shift, 0 * ones, ones), probes, dtype)
+        squares = backend.get(gram.diagonal().real)
+        if not scalings.is_safe(np.sqrt(squares.max())):
+            return None
+        images, conjugate_sums = side[:, :-1], side[:, -1:]
+        moments = (conjugate(backend.get(conjugate_sums))[:, 0], squares, ones)
+        found = scalings.from_moments(rows, self.dtype, shift, moments, self.center, False)
+        if found.gain != 1:
+            return None
+        if self.center:
+            offset = adjoint(conjugate_sums) / rows
+            for part in slabs(len(gram), backend.slab_bytes // gram[0].nbytes):
+                gram[part] -= conjugate_sums[part] * offset
+            images = images - conjugate_sums * (offset @ probes)
+        self._scaling = found
+        return gram, images
+
+    def _measure(self) -> Scaling:
+        shift = self._first_shift()
+        gains = np.ones(len(shift))
+        sums, squares, peaks = self._moments(shift, gains)
+        if not np.isfinite(squares).all():
+            self.require_finite()
+        if ((peaks > 1e140) | ((peaks > 0) & (peaks < 1e-140))).any():
+            gains = scalings.gain_for(peaks, wide_type(self.dtype))
+            sums, squares, _ = self._moments(shift, gains)
+        moments = (sums, squares, gains)
+        found = scalings.from_moments(
+            self.shape[0], self.dtype, shift, moments, self.center, self.scale
+        )
+        if not np.isfinite(found.norm):
+            raise InputError(f"the input's values are too large: its norm overflows {self.dtype}")
+        return found
+
+    def _moments(self, shift: Array, gains: Array) -> list[Array]:
+        backend = self.backend
+        blocks = self._blocks(make_affine(backend, shift, 0 * gains, gains), self.dtype)
+        totals = reduce(backend.merge_moments, (backend.moments(block) for _, block in blocks))
+        return [backend.get(total) for total in totals]

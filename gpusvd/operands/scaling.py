@@ -1,0 +1,99 @@
+"""How a matrix is centred and scaled, and the column moments that decide it.
+
+This is O(columns) work, so it is done on the host whatever the backend.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType, squared, wide_type
+from gpusvd.backends import Affine, Backend
+from gpusvd.operands.source import Source
+
+SAMPLE_ROWS = 256
+# Norms between the inverse of this and this can be squared, twice over in float64, without
+# overflow or loss to underflow.
+SAFE_NORM = 2.0**32
+
+
+class Scaling(NamedTuple):
+    """Passes see gain·(x - shift - remainder) / scale."""
+
+    shift: Array
+    remainder: Array
+    scale: Array
+    #: A power of two that keeps squares in range; 1 for all but extreme data.
+    gain: float
+    #: The Frobenius norm of what passes see.
+    norm: float
+
+    @property
+    def mean(self) -> Array:
+        """The centre, as closely as one float holds it."""
+        return self.shift + self.remainder
+
+    def affine(self, backend: Backend) -> Affine | None:
+        """The map for a backend's blocks, or None if it changes nothing."""
+        return make_affine(backend, self.shift, self.remainder, self.gain / self.scale)
+
+
+def make_affine(backend: Backend, shift: Array, remainder: Array, factor: Array) -> Affine | None:
+    """The map (x - shift - remainder)·factor on a backend, or None if it changes nothing."""
+    if not shift.any() and not remainder.any() and (factor == 1).all():
+        return None
+    return Affine(*(backend.put(part[None]) for part in (shift, remainder, factor)))
+
+
+def gain_for(size: Array, dtype: DType) -> Array:
+    """The power of two that brings `size` near 1, as far as `dtype` allows; 1 if it is safe."""
+    limit = np.finfo(dtype).maxexp - 2
+    exponent = np.clip(-np.frexp(size)[1], -limit, limit)
+    return np.where(is_safe(size), 1.0, np.ldexp(1.0, exponent))
+
+
+def is_safe(size: Array) -> Array:
+    """Whether a norm needs no gain. Zero, NaN and infinity are not safe."""
+    return (size > 1 / SAFE_NORM) & (size < SAFE_NORM)
+
+
+def estimate_mean(source: Source) -> Array:
+    """A first estimate of the column means, to subtract before anything is squared.
+
+    It is exact for a constant column, and is a number of the source's type.
+    """
+    rows = source.backend.get(source.sample(SAMPLE_ROWS))
+    sample = rows.astype(wide_type(source.dtype))
+    first = sample[0].copy()
+    sample -= first
+    mean, spread = first + sample.mean(axis=0), abs(sample).max(axis=0)
+    # With few significant bits, subtracting it from counts or zeros is exact. Otherwise every
+    # repeat of a value rounds the same way, and the errors add up instead of cancelling.
+    unit = np.ldexp(1.0, np.frexp(spread)[1] - 6)
+    unit = np.maximum(unit, 1.0) if rows.dtype.kind in "biu" else unit
+    rounded = np.round(mean / unit) * unit
+    mean = np.where((spread > 0) & np.isfinite(rounded), rounded, first)
+    return mean.astype(source.dtype).astype(sample.dtype)
+
+
+def from_moments(
+    rows: int,
+    dtype: DType,
+    shift: Array,
+    moments: tuple[Array, Array, Array],
+    center: bool,
+    scale: bool,
+) -> Scaling:
+    """The scaling, given the sums and sums of squares of (x - shift)·gains, and those gains."""
+    sums, squares, gains = moments
+    remainder = sums / rows / gains
+    spread = np.sqrt(np.maximum(squares - squared(sums) / rows, 0)) / gains
+    norms = spread if center else np.hypot(spread, abs(shift + remainder) * rows**0.5)
+    divisor = np.ones(len(shift))
+    if scale:
+        divisor = np.where(spread > 0, spread / max(rows - 1, 1) ** 0.5, 1.0)
+    gain = float(gain_for((norms / divisor).max(), dtype))
+    norm = float(np.linalg.norm(norms / divisor * gain))
+    if not center:
+        shift = remainder = np.zeros_like(shift)
+    return Scaling(shift, remainder, divisor, gain, norm)

@@ -1,0 +1,140 @@
+"""Measure a result against the matrix. A result that misses the contract raises `RouteError`.
+
+Comparisons are written so that NaN fails them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpusvd.arrays import TINY, Array, DType, adjoint, column_norms, epsilon, squared
+from gpusvd.backends import Backend
+from gpusvd.errors import RouteError
+from gpusvd.operands import Operand
+from gpusvd.solvers import contract
+from gpusvd.solvers.types import Goal, Solution
+
+PROBES = 8
+# With no more vectors than this, measuring exactly costs about as much as probing.
+EXACT_WIDTH = 16
+# Eight probes understate a norm by this factor once in 7,000 times. An estimate that is within
+# this factor of its limit is replaced by an exact measurement.
+DOUBT = 4
+
+
+def probes(backend: Backend, goal: Goal, rows: int, dtype: DType, count: int = PROBES) -> Array:
+    """Random vectors that are independent of those that the solver drew from the same seed."""
+    seed = None if goal.seed is None else (goal.seed, rows, 1)
+    return backend.random(np.random.default_rng(seed), (rows, count), dtype)
+
+
+def require(error: Any, limit: float, what: str) -> float:
+    """`error` as a float, if it is within the limit."""
+    error = float(error)
+    if not error <= limit:
+        raise RouteError(f"{what} was {error:.1e}, above the {limit:.1e} allowed")
+    return error
+
+
+def orthonormal(backend: Backend, goal: Goal, q: Array, limit: float) -> None:
+    """Require max|QᴴQ - I| ≤ limit, of a matrix or of each in a stack."""
+    xp, count = backend.xp, q.shape[-1]
+    if count <= 4 * EXACT_WIDTH or q.ndim > 2:
+        error = abs(backend.inner(q, q, exact=True) - xp.eye(count)).max()
+    else:
+        z = probes(backend, goal, count, q.dtype)
+        # These estimate the norms of whole columns of QᴴQ - I, far above any one entry as a rule.
+        estimates = column_norms((backend.inner(q, backend.matmul(q, z)) - z).T) / PROBES**0.5
+        doubtful = xp.flatnonzero(~(estimates <= limit / 2))
+        if len(doubtful) == 0:
+            return
+        products = backend.inner(q, q[:, doubtful], exact=True)
+        products[doubtful, xp.arange(len(doubtful))] -= 1
+        error = abs(products).max()
+    require(error, limit, "the loss of orthogonality")
+
+
+def full(
+    backend: Backend,
+    goal: Goal,
+    found: Solution,
+    times: Callable[[Array | None], Array],
+    squares: Array,
+    limit: float,
+) -> Solution:
+    """Check a full decomposition, of a matrix or a stack, against A.
+
+    `times(z)` is A·z, or A itself for None; `squares` is ‖A‖_F². Eigenvectors stand on both sides.
+    """
+    left, values, right, _ = found
+    assert left is not None and right is not None
+    count, size = values.shape[-1], right.shape[-2]
+    scaled = values[..., None] * adjoint(right[..., :count]) if size <= PROBES else None
+    z = None
+    if scaled is None:
+        z = probes(backend, goal, size, right.dtype)
+        scaled = values[..., None] * backend.inner(right[..., :count], z).astype(right.dtype)
+        squares = squares * PROBES
+    difference = backend.matmul(left[..., :count], scaled)
+    difference -= times(z)
+    ratio = backend.sum_squares(difference) / (squares + TINY)
+    # An estimate must leave room for its own error.
+    residual = require(ratio.max() ** 0.5, limit if z is None else 0.8 * limit, "the residual")
+    for vectors in (left,) if left is right else (left, right):
+        orthonormal(backend, goal, vectors, limit)
+    return Solution(left, values, right, residual)
+
+
+def values_only(values: Array, squares: Array, limit: float, trace: Array | None = None) -> float:
+    """Check singular values or eigenvalues against ‖A‖_F², and eigenvalues against the trace."""
+    wide, norm = values.astype(np.float64), squares**0.5
+    error = (abs(squared(wide).sum(axis=-1) ** 0.5 - norm) / (norm + TINY)).max()
+    if trace is not None:
+        drift = abs(wide.sum(axis=-1) - trace) / (norm * values.shape[-1] ** 0.5 + TINY)
+        require(drift.max(), limit, "the error in the trace")
+    return require(error, limit, "the error in the Frobenius norm")
+
+
+def normal_equations(factor: Array, z: Array, images: Array, operand: Operand) -> None:
+    """Require factorᴴ·factor·z to match `images`, which is AᴴA·z from a pass of its own."""
+    error = column_norms(adjoint(factor) @ (factor @ z) - images).max()
+    limit = DOUBT * contract.FULL * epsilon(operand.dtype)
+    require(error / (operand.scaling.norm**2 + TINY), limit, "the error in the triangular factor")
+
+
+def leading(operand: Operand, goal: Goal, found: Solution, top: float) -> Solution:
+    """Check leading singular triplets, or eigenpairs, whose largest magnitude is `top`."""
+    left, values, right, _ = found
+    assert left is not None and right is not None
+    backend, forward, backward = operand.backend, operand.times, operand.adjoint_times
+    limits = contract.allowed(values.astype(np.float64), top, goal.tol, operand.dtype)
+    sides = [(forward, backward, right, left), (backward, forward, left, right)]
+    worst = 0.0
+    for apply, reverse, source, image in sides[: 1 if left is right else 2]:
+        errors = _residuals(backend, goal, apply, reverse, source, image * values, limits)
+        require((errors / (limits + TINY)).max(), 1, "a residual, as a share of its limit,")
+        worst = max(worst, float(errors.max()))
+        orthonormal(backend, goal, source, contract.FULL * epsilon(operand.dtype))
+    return found._replace(residual=worst / (top + TINY))
+
+
+def _residuals(
+    backend: Backend,
+    goal: Goal,
+    apply: Callable[[Array], Array],
+    reverse: Callable[[Array], Array],
+    source: Array,
+    expected: Array,
+    limits: Array,
+) -> Array:
+    """The column norms of apply(source) - expected. `reverse` is the adjoint of `apply`."""
+    if source.shape[1] <= EXACT_WIDTH:
+        return column_norms(apply(source) - expected).astype(np.float64)
+    z = probes(backend, goal, len(expected), source.dtype)
+    seen = backend.inner(source, reverse(z)) - backend.inner(expected, z)
+    errors = (column_norms(seen.T) / PROBES**0.5).astype(np.float64)
+    doubtful = backend.xp.flatnonzero(~(errors * DOUBT <= limits))
+    if len(doubtful):
+        errors[doubtful] = column_norms(apply(source[:, doubtful]) - expected[:, doubtful])
+    return errors

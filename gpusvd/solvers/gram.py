@@ -1,0 +1,123 @@
+"""The gram solver: eigenvectors of AᴴA, with a measure of what squaring has cost."""
+
+import math
+
+import numpy as np
+
+from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, squared, wide_type
+from gpusvd.errors import RouteError
+from gpusvd.operands import Operand
+from gpusvd.solvers import check, contract, krylov, ritz
+from gpusvd.solvers.tall import any_shape
+from gpusvd.solvers.types import Goal, Solution
+
+PROBES = 4
+# Four probes understate an error by this factor once in 2,000 times.
+SAFETY = 8
+# From this size on, a few eigenvectors of AᴴA come sooner by iteration than from LAPACK.
+ITERATE_FROM = 1000
+REFINEMENTS = 3
+
+
+@any_shape
+def svd(operand: Operand, goal: Goal) -> Solution:
+    """The SVD of an operand, or its leading part."""
+    if goal.k is None:
+        _decline_graded_square(operand, goal)
+    if goal.left and goal.k in (None, operand.shape[1]) and goal.share is None:
+        # All of V spans the whole space, so however rough it is, `ritz` can finish from it.
+        gram, _ = operand.gram(_probes(operand, goal), operand.dtype)
+        squares, right = operand.backend.eigh(gram.astype(operand.dtype, copy=False))
+        return ritz.triplets(operand, goal, right[:, ::-1], _roots(operand, squares[::-1]))
+    found = _right_vectors(operand, goal)
+    return ritz.triplets(operand, goal, found.right, found.values) if goal.left else found
+
+
+def _probes(operand: Operand, goal: Goal) -> Array:
+    return check.probes(operand.backend, goal, operand.shape[1], wide_type(operand.dtype), PROBES)
+
+
+def _roots(operand: Operand, squares: Array) -> Array:
+    return operand.backend.xp.maximum(squares, 0) ** 0.5
+
+
+def _decline_graded_square(operand: Operand, goal: Goal) -> None:
+    """Hand over at once if most σ of a near-square matrix are small: all those need LAPACK."""
+    rows, columns = operand.shape
+    if rows >= 2 * columns or math.isinf(goal.patience):
+        return
+    fourth_powers = float(squared(operand.normal_times(_probes(operand, goal))).sum()) / PROBES
+    effective_rank = operand.scaling.norm**4 / (fourth_powers + TINY)
+    if effective_rank < 0.3 * columns:
+        raise RouteError(f"only about {effective_rank:.0f} singular values are large")
+
+
+def _right_vectors(operand: Operand, goal: Goal) -> Solution:
+    """σ and V from one pass if the probes allow that, in the working and then double precision."""
+    backend, z = operand.backend, _probes(operand, goal)
+    limit = contract.FULL * epsilon(operand.dtype)
+    for dtype in dict.fromkeys([operand.dtype, wide_type(operand.dtype)]):
+        gram, images = operand.gram(z, dtype)
+        squares, right = _leading_pairs(operand, goal, gram)
+        # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
+        rounding = column_norms(adjoint(gram @ z - images) @ right) / PROBES**0.5
+        unsolved = column_norms(backend.matmul(gram, right) - right * squares)
+        host, rounding, unsolved = map(backend.get, (squares, rounding, unsolved))
+        limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
+        if (SAFETY * rounding + unsolved <= limits).all():
+            errors = rounding + unsolved
+            residuals = errors / np.sqrt(np.maximum(host, errors) + TINY)
+            residual = residuals.max() / (max(host[0], 0) ** 0.5 + TINY)
+            found = Solution(None, _roots(operand, squares), right, residual)
+            break
+    else:
+        if right.shape[1] < len(gram):
+            right = backend.eigh(gram)[1][:, ::-1]
+        found = _refine(operand, goal, right, host[0] ** 0.5, (z, images))
+    check.orthonormal(backend, goal, found.right, limit)
+    return found
+
+
+def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Array]:
+    """The eigenpairs of AᴴA that the goal wants, descending."""
+    backend, size = operand.backend, len(gram)
+    count = goal.k or size
+    if size >= ITERATE_FROM and count <= size // 16:
+
+        def targets(squares: Array, top: float, _: Array) -> Array:
+            return np.maximum(
+                contract.allowed_squared(squares, top, goal.tol, operand.dtype) / 8,
+                epsilon(gram.dtype) * top,
+            )
+
+        rng = np.random.default_rng(goal.seed)
+        search = krylov.Search(backend, krylov.multiplier(backend, gram), size, gram.dtype, rng)
+        pairs = search.leading(count, "largest", targets)
+        return backend.put(pairs.values), pairs.vectors
+    squares, right = backend.largest_eigh(gram, count)
+    count = contract.count_for_share(goal, backend.get(squares)[::-1], operand.scaling.norm)
+    return squares[::-1][:count], right[:, ::-1][:, :count].copy()
+
+
+def _refine(
+    operand: Operand, goal: Goal, right: Array, top: float, probed: tuple[Array, Array]
+) -> Solution:
+    """σ and V from the Gram matrix of A·V, whose rounding is relative to each column's length."""
+    backend, xp, eps = operand.backend, operand.backend.xp, epsilon(right.dtype)
+    unit, rounding = eps * top, 4 * eps
+    for _ in range(REFINEMENTS):
+        gram = operand.gram_of_product(right)
+        factor, shift = ritz.shifted_cholesky(backend, gram, xp.full(len(gram), unit**2))
+        check.normal_equations(backend.matmul(factor, adjoint(right)), *probed, operand)
+        # What rounding in `gram` does to a column grows as it leans towards those before it.
+        lengths = gram.diagonal().real ** 0.5
+        sines = xp.maximum(abs(factor.diagonal()) / (lengths + TINY), rounding**0.5)
+        budget = 8 * unit
+        error = float((rounding * lengths / sines).max()) + shift**0.5 * unit + budget
+        _, values, right = ritz.diagonalise(backend, factor, budget, None, right)
+        values = _roots(operand, values**2 - shift * unit**2)
+        host = backend.get(values)
+        count = contract.count_for_share(goal, host**2, operand.scaling.norm)
+        if error <= 0.7 * contract.allowed(host[count - 1], top, goal.tol, operand.dtype):
+            return Solution(None, values, right, error / top).select(slice(count))
+    raise RouteError(f"the residual was still {error / top:.1e} after {REFINEMENTS} refinements")

@@ -1,0 +1,147 @@
+"""Leading eigenpairs of a Hermitian operator, by block Lanczos from a random start."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import TINY, Array, DType, adjoint, wide_type
+from gpusvd.backends import Backend, Block
+from gpusvd.errors import RouteError
+from gpusvd.solvers.lanczos import Lanczos, Operator
+from gpusvd.solvers.types import Which
+
+#: The residuals to reach, from the wanted values, the largest magnitude and the rounding scales.
+Targets = Callable[[Array, float, Array], Array]
+
+MOST_STEPS = 5000
+# A hard spectrum needs a longer basis, so it is doubled after this many restarts, a few times.
+RESTARTS_PER_GROWTH = 8
+MOST_GROWTH = 3
+
+
+class Pairs(NamedTuple):
+    """Converged pairs, most wanted first. All but the vectors are on the host."""
+
+    values: Array
+    vectors: Array
+    top: float
+    #: The size of the products that each vector was made from; its rounding is ε times this.
+    rounding: Array
+    targets: Array
+
+
+def basis_size(count: int, width: int) -> int:
+    """How many vectors to keep before restarting."""
+    return max(2 * count + 12 * width, 3 * count)
+
+
+def multiplier(backend: Backend, matrix: Array) -> Operator:
+    """A Hermitian matrix as an operator."""
+    return lambda vectors: backend.times(Block.of(matrix), vectors)
+
+
+@dataclass
+class Search:
+    """An operator on vectors of length `size`, which works in `dtype`."""
+
+    backend: Backend
+    apply: Operator
+    size: int
+    dtype: DType
+    rng: np.random.Generator
+    #: What another route would cost, in applications of the operator.
+    patience: float = math.inf
+    steps: int = 0
+
+    def leading(
+        self, count: int, which: Which, targets: Targets, locked: Array | None = None
+    ) -> Pairs:
+        """The `count` most wanted pairs that are orthogonal to the columns of `locked`."""
+        if locked is None:
+            locked = self.backend.xp.zeros((self.size, 0), wide_type(self.dtype))
+        width = self.backend.krylov_width(self.dtype)
+        while True:
+            pairs = self._converge(count, which, targets, locked, width)
+            if not _may_hide_copies(pairs, width):
+                return pairs
+            width = min(4 * width, count)
+
+    def _converge(
+        self, count: int, which: Which, targets: Targets, locked: Array, width: int
+    ) -> Pairs:
+        backend = self.backend
+        start = backend.random(self.rng, (self.size, width), locked.dtype)
+        capacity = basis_size(count, width)
+        basis = Lanczos(backend, self.apply, locked, start, capacity, self.rng)
+        # Three steps at least, or a value just above a large cluster could go unseen.
+        progress, restarts = _Progress(max(3, count // width + 2)), 0
+        while True:
+            basis.step()
+            self.steps += 1
+            if not (progress.due() or basis.full or basis.exhausted):
+                continue
+            values, weights, residuals, rounding = basis.ritz()
+            host, residuals, rounding = map(backend.get, (values, residuals, rounding))
+            order = np.argsort({"largest": -host, "smallest": host, "magnitude": -abs(host)}[which])
+            wanted, top = order[:count], float(abs(host).max())
+            limits = targets(host[wanted], top, rounding[wanted])
+            excess = float((residuals[wanted] / (limits + TINY)).max())
+            if excess <= 1:
+                vectors = _polish(basis.combine(weights[:, backend.put(wanted)]))
+                return Pairs(host[wanted], vectors, top, rounding[wanted], limits)
+            self._require_hope(progress.record(excess))
+            if basis.full:
+                restarts += 1
+                kept = backend.put(order[: count + (basis.used - count) // 3])
+                growth = 2 ** min(restarts // RESTARTS_PER_GROWTH, MOST_GROWTH)
+                basis.restart(values[kept], weights[:, kept], capacity * growth)
+
+    def _require_hope(self, steps_left: float) -> None:
+        # Convergence speeds up as it goes, so the estimate is trusted only when far out.
+        hopeless = self.steps > self.patience / 3 and steps_left > 4 * self.patience
+        if hopeless or self.steps > min(3 * self.patience, MOST_STEPS):
+            raise RouteError(f"the iteration had not converged after {self.steps} passes")
+
+
+class _Progress:
+    """Decides when to look at the Ritz values next, since a look costs as much as a step."""
+
+    def __init__(self, first_look: int) -> None:
+        self.steps, self.next_look = 0, first_look
+        self.last: tuple[int, float] | None = None
+
+    def due(self) -> bool:
+        self.steps += 1
+        return self.steps >= self.next_look
+
+    def record(self, excess: float) -> float:
+        """Note how many times its target the worst residual is; estimate the steps left."""
+        distance, left = math.log(excess), 0.0
+        wait = distance / 4
+        if self.last is not None:
+            rate = (self.last[1] - distance) / (self.steps - self.last[0])
+            left = distance / max(rate, 0.01)
+            wait = min(left / 2, distance / 2, 8)
+        self.last, self.next_look = (self.steps, distance), self.steps + max(1, int(wait))
+        return left
+
+
+def _may_hide_copies(pairs: Pairs, width: int) -> bool:
+    """Whether a value before the last fills a whole block, which finds no more copies than that."""
+    values, count = pairs.values, len(pairs.values) - width
+    if count <= 0:
+        return False
+    # By magnitude, copies of λ and -λ interleave, so neighbours are found by value.
+    order = np.argsort(values)
+    values, slack = values[order], pairs.targets[order]
+    crowded = values[width - 1 :] - values[: count + 1] <= 16 * slack[: count + 1]
+    matters = abs(values - pairs.values[-1]) > slack
+    return bool((crowded & (matters[: count + 1] | matters[width - 1 :])).any())
+
+
+def _polish(vectors: Array) -> Array:
+    """One Newton step towards orthonormality, which restarts wear down."""
+    return 1.5 * vectors - 0.5 * (vectors @ (adjoint(vectors) @ vectors))

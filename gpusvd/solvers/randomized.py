@@ -1,0 +1,84 @@
+"""The randomized solver: block Krylov iteration, stopped by residuals."""
+
+import numpy as np
+
+from gpusvd.arrays import Array, epsilon, real_type, wide_type
+from gpusvd.operands import Operand
+from gpusvd.solvers import check, contract, ritz
+from gpusvd.solvers.krylov import Search
+from gpusvd.solvers.lanczos import Operator
+from gpusvd.solvers.tall import any_shape
+from gpusvd.solvers.types import Goal, Solution
+
+# The share of the contract that the iteration aims at. The rest is for rounding.
+AIM = 0.25
+# When small values are lost in the rounding of large ones, those within this factor of the
+# largest σ² are set aside, and the search goes on without them.
+LEVEL = 1e-2
+FIRST_GUESS = 16
+
+
+@any_shape
+def svd(operand: Operand, goal: Goal) -> Solution:
+    """Leading singular triplets, from the eigenvectors of the fused AᴴA."""
+    search, most = _search(operand, goal, operand.normal_times), goal.k or operand.shape[1]
+    count = most if goal.share is None else min(FIRST_GUESS, most)
+    while True:
+        squares, right = _right_vectors(search, goal, count, operand.shape[0])
+        if goal.share is None or count == most:
+            break
+        if squares.sum() >= goal.share * operand.scaling.norm**2:
+            break
+        count = min(3 * count, most)
+    count = contract.count_for_share(goal, squares, operand.scaling.norm)
+    estimates = np.sqrt(np.sort(np.maximum(squares, 0))[::-1][:count])
+    return ritz.triplets(operand, goal, right[:, :count], operand.backend.put(estimates))
+
+
+def eigh(operand: Operand, goal: Goal) -> Solution:
+    """The wanted eigenpairs of a Hermitian operand, ascending."""
+    backend, dtype = operand.backend, operand.dtype
+
+    def targets(values: Array, top: float, _: Array) -> Array:
+        return AIM * contract.allowed(values, top, goal.tol, dtype)
+
+    search = _search(operand, goal, operand.times)
+    pairs = search.leading(goal.k or operand.shape[0], goal.which, targets)
+    order = np.argsort(pairs.values)
+    values = backend.put(pairs.values[order].astype(real_type(dtype)))
+    vectors = pairs.vectors[:, backend.put(order)].astype(dtype)
+    found = check.leading(operand, goal, Solution(vectors, values, vectors), pairs.top)
+    return found._replace(values=values.astype(float) / operand.scaling.gain)
+
+
+def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
+    rng = np.random.default_rng(goal.seed)
+    return Search(operand.backend, apply, operand.shape[1], operand.dtype, rng, goal.patience)
+
+
+def _right_vectors(search: Search, goal: Goal, count: int, rows: int) -> tuple[Array, Array]:
+    """The leading σ², on the host, and V, found level by level where σ spans a wide range."""
+    xp, dtype, wide = search.backend.xp, search.dtype, wide_type(search.dtype)
+    squares, right = np.zeros(0), xp.zeros((search.size, 0), wide)
+
+    def judge(values: Array, top: float, rounding: Array) -> tuple[Array, int]:
+        """The residuals to reach, and how many of these values can then be kept."""
+        first = squares.max(initial=max(top, 0))
+        limits = AIM * contract.allowed_squared(values, first, goal.tol, dtype)
+        # Rounding in Aᴴ·t, in t = A·v (which still holds the levels set aside), and in `eigh`.
+        noise = epsilon(dtype) * (2 * rounding + (first * top / rows) ** 0.5)
+        noise += 2 * epsilon(wide) * top
+        if (noise <= limits).all():
+            return limits, len(values)
+        # What is left in a vector that is set aside becomes the noise of the next level.
+        kept = max(1, int((values >= LEVEL * top).sum()))
+        limits = np.maximum(limits, noise)
+        limits[:kept] = 2 * epsilon(dtype) * top
+        return limits, kept
+
+    while len(squares) < count:
+        pairs = search.leading(count - len(squares), "largest", lambda *a: judge(*a)[0], right)
+        _, kept = judge(pairs.values, pairs.top, pairs.rounding)
+        squares = np.concatenate([squares, pairs.values[:kept]])
+        right = xp.concatenate([right, pairs.vectors[:, :kept]], axis=1)
+    return squares, right

@@ -1,0 +1,33 @@
+"""Let a solver that is written for tall matrices, in the operand's units, take any matrix."""
+
+from collections.abc import Callable
+from functools import wraps
+
+from gpusvd.arrays import conjugate
+from gpusvd.operands import Operand
+from gpusvd.solvers.types import Goal, Solution
+
+Solver = Callable[[Operand, Goal], Solution]
+
+
+def any_shape(solve: Solver) -> Solver:
+    """Transpose a wide matrix, complete the factors if asked to, and take the gain back out."""
+
+    def solve_tall(operand: Operand, goal: Goal) -> Solution:
+        found = solve(operand, goal)
+        rows, columns = operand.shape
+        if goal.full_matrices and found.left is not None and rows > columns:
+            whole, _ = operand.backend.qr(found.left, "complete")
+            whole[:, :columns] = found.left
+            found = found._replace(left=whole)
+        return found._replace(values=found.values.astype(float) / operand.scaling.gain)
+
+    @wraps(solve)
+    def solve_any(operand: Operand, goal: Goal) -> Solution:
+        if operand.shape[0] >= operand.shape[1]:
+            return solve_tall(operand, goal)
+        found = solve_tall(operand.transposed(), goal._replace(left=goal.right, right=goal.left))
+        left, right = (None if v is None else conjugate(v) for v in (found.right, found.left))
+        return Solution(left, found.values, right, found.residual)
+
+    return solve_any

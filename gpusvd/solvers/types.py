@@ -1,0 +1,41 @@
+"""What a solver is asked for, and what it gives back."""
+
+import math
+from typing import Literal, NamedTuple
+
+from gpusvd.arrays import Array
+
+Which = Literal["largest", "smallest", "magnitude"]
+
+
+class Goal(NamedTuple):
+    """The part of a decomposition that is wanted, and how accurately."""
+
+    #: How many leading values; None for a full decomposition, which has the stricter contract.
+    k: int | None = None
+    #: Of the leading k, keep only as many as hold this share of the squared norm.
+    share: float | None = None
+    left: bool = True
+    right: bool = True
+    full_matrices: bool = False
+    which: Which = "largest"
+    #: The relative part of the contract for leading values.
+    tol: float = 0.0
+    seed: int | None = 0
+    #: What the next route would cost, in passes of an iteration. Infinite if there is none.
+    patience: float = math.inf
+
+
+class Solution(NamedTuple):
+    """A ≈ left·diag(values)·rightᴴ. Eigenvectors are `right`; what is not wanted may be None."""
+
+    left: Array | None
+    values: Array
+    right: Array | None
+    #: Filled in by the check; see `Report.residual`.
+    residual: float = math.nan
+
+    def select(self, columns: slice | Array) -> "Solution":
+        """Some of the values, with their vectors."""
+        left, right = (None if v is None else v[..., columns] for v in (self.left, self.right))
+        return Solution(left, self.values[..., columns], right, self.residual)

@@ -1,0 +1,59 @@
+"""How kernels are compiled: for which vector width, and with what cache."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.codegen import get_host_cpu_features
+
+
+def _vector_bits() -> int:
+    forced = os.environ.get("GPUSVD_VECTOR_BITS")
+    if forced:
+        if forced not in ("128", "256", "512"):
+            raise ValueError(f"GPUSVD_VECTOR_BITS must be 128, 256 or 512, not {forced!r}")
+        return int(forced)
+    features = numba.config.CPU_FEATURES
+    features = (get_host_cpu_features() if features is None else features).split(",")
+    return 512 if "+avx512f" in features else 256 if "+avx" in features else 128
+
+
+VECTOR_BITS = _vector_bits()
+
+
+def _cache_tag() -> str:
+    # Numba's cache sees neither edits to callees in other files nor these settings.
+    digest = hashlib.sha256(f"{VECTOR_BITS} {numba.config.BOUNDSCHECK}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:10]
+
+
+_CACHE_TAG = _cache_tag()
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile an entry point: serial, without the GIL, cached on disk where that is writable."""
+    function.__qualname__ += f"_{_CACHE_TAG}"
+    compiled: Callable[..., Any]
+    try:
+        compiled = numba.njit(function, nogil=True, error_model="numpy", cache=True, _nrt=False)
+    except RuntimeError:
+        compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=False)
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a piece of a kernel. It is inlined, so that its vectors stay in registers."""
+    compiled: Callable[..., Any] = numba.njit(
+        function,
+        error_model="numpy",
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,  # kernels allocate nothing, and counting references costs atomic operations
+    )
+    return compiled

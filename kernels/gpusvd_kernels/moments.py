@@ -1,0 +1,172 @@
+"""Column moments in one pass: sums and squares, or the whole of AᵀA with probes of its error."""
+
+import numpy as np
+
+from gpusvd_kernels import pool
+from gpusvd_kernels import vector as v
+from gpusvd_kernels.jit import inline, kernel
+from gpusvd_kernels.panels import Cursor, add_product, pack, start_prefetch
+from gpusvd_kernels.source import (
+    Array,
+    Source,
+    aligned,
+    from_panels,
+    panel_buffer,
+    panel_width,
+    round_up,
+)
+from gpusvd_kernels.tile import REGISTERS, ROWS, add_tile, repeat
+
+PROBES = 4
+# The probes' products share a tile with a row of ones, which gives the column sums.
+SIDE = PROBES + 1
+# At most 256 rows are summed in the working precision. For 8-bit integers that is exact in
+# float32, since 256 * 255**2 < 2**24.
+DEPTH = 256
+# Past this much memory for their sums, threads share out the columns of one sum instead.
+SUMS_BYTES = 1 << 27
+
+
+@kernel
+def _sweep_columns(
+    source: Source, start: int, stop: int, packed: Array, depth: int, out: Array
+) -> None:
+    zero = v.zeros(packed, REGISTERS)
+    width, columns = v.lanes(zero), len(out) // 3
+    for top in range(start, stop, depth):
+        height = min(depth, stop - top)
+        pack(source, top, height, packed, depth)
+        for left in range(0, columns, width):
+            total, squares, peak = zero, zero, v.load(out, 2 * columns + left, zero)
+            for row in range(height):
+                x = v.load(packed, left * (depth + 1) + row * width, zero)
+                total, squares = v.add(total, x), v.fma(x, x, squares)
+                peak = v.larger_magnitude(peak, x)
+            add_tile(out, left, columns, (total, squares))
+            v.store(out, 2 * columns + left, peak)
+
+
+def column_moments(source: Source, threads: int) -> tuple[Array, Array, Array]:
+    """Each column's sum, sum of squares and largest magnitude. The source is read as float64."""
+    columns = round_up(source.columns, panel_width(np.float64))
+    depth = 64 if source.by_columns or columns < 256 else 8
+
+    def work(start: int, stop: int) -> Array:
+        out = aligned(3 * columns, np.float64)
+        _sweep_columns(source, start, stop, panel_buffer(source, depth), depth, out)
+        return out.reshape(3, columns)
+
+    def merge(a: Array, b: Array) -> Array:
+        return np.vstack([a[:2] + b[:2], np.maximum(a[2], b[2])])
+
+    total = pool.fold(work, merge, source.rows, 256 * depth, threads)[:, : source.columns]
+    return total[0], total[1], total[2]
+
+
+@inline
+def _add_probes(
+    packed: Array, height: int, probes: Array, images: Array, side: Array, cursor: Cursor
+) -> Cursor:
+    """side += [packed·probes, 1]ᵀ·packed, all in float64."""
+    zero = v.zeros(probes, 1)
+    lanes, width = v.lanes(zero), v.lanes(v.zeros(packed, REGISTERS))
+    columns = len(probes) // PROBES
+    for row in range(height):
+        a = b = c = d = zero
+        for left in range(0, columns, width):
+            for j in range(0, width, lanes):
+                x = v.load(packed, left * (DEPTH + 1) + row * width + j, zero)
+                a = v.fma(x, v.load(probes, left + j, zero), a)
+                b = v.fma(x, v.load(probes, columns + left + j, zero), b)
+                c = v.fma(x, v.load(probes, 2 * columns + left + j, zero), c)
+                d = v.fma(x, v.load(probes, 3 * columns + left + j, zero), d)
+        at = row * SIDE
+        images[at], images[at + 1] = v.lane_sum(a), v.lane_sum(b)
+        images[at + 2], images[at + 3] = v.lane_sum(c), v.lane_sum(d)
+        images[at + 4] = 1.0
+    tile = repeat(v.zeros(probes, REGISTERS), SIDE)
+    for left in range(0, columns, width):
+        for j in range(0, width, v.lanes(tile[0])):
+            at = left * (DEPTH + 1) + j
+            cursor = add_product(
+                side, left * SIDE + j, tile, images, 0, SIDE, packed, at, height, cursor
+            )
+    return cursor
+
+
+@kernel
+def _sweep_gram(
+    source: Source,
+    start: int,
+    stop: int,
+    share: int,
+    shares: int,
+    packed: Array,
+    probes: Array,
+    images: Array,
+    lower: Array,
+    side: Array,
+) -> None:
+    """Add to every `shares`-th panel of the lower triangle of AᵀA; share 0 also adds to `side`."""
+    tile = repeat(v.zeros(packed, REGISTERS), ROWS)
+    width, columns = v.lanes(tile[0]), len(packed) // (DEPTH + 1)
+    # Too low a count would send the cursor past the array, where each prefetch walks page tables.
+    steps = (
+        1 if share or len(probes) == 0 else DEPTH * columns // v.lanes(v.zeros(probes, REGISTERS))
+    )
+    for left in range(share * width, columns, shares * width):
+        steps += DEPTH * ((source.columns - left + ROWS - 1) // ROWS)
+    for top in range(start, stop, DEPTH):
+        height = min(DEPTH, stop - top)
+        pack(source, top, height, packed, DEPTH)
+        cursor = start_prefetch(source, top + DEPTH, DEPTH, steps)
+        if share == 0 and len(probes):
+            cursor = _add_probes(packed, height, probes, images, side, cursor)
+        for left in range(share * width, columns, shares * width):
+            at = left * (DEPTH + 1)
+            for i in range(left, source.columns, ROWS):
+                i_at, out_at = i // width * width * DEPTH + i, left * columns + i * width
+                cursor = add_product(
+                    lower, out_at, tile, packed, i_at, width, packed, at, height, cursor
+                )
+
+
+@kernel
+def _mirror(lower: Array, width: int, out: Array) -> None:
+    """Fill the symmetric `out` from panels of its lower triangle."""
+    size = len(out)
+    columns = (size + width - 1) // width * width
+    for left in range(0, size, width):
+        for i in range(left, size):
+            for j in range(left, min(left + width, i + 1)):
+                out[i, j] = out[j, i] = lower[left * columns + i * width + j - left]
+
+
+def gram(source: Source, probes: Array | None, threads: int) -> tuple[Array, Array]:
+    """AᵀA, and Aᵀ·[A·probes, 1] for `PROBES` columns of probes (zeros without), in float64.
+
+    The second is computed in float64 throughout, so it measures the error of the first.
+    """
+    size, width = source.columns, panel_width(source.shift.dtype)
+    columns = round_up(size, width)
+    flat = aligned(0 if probes is None else PROBES * columns, np.float64)
+    if probes is not None:
+        flat.reshape(PROBES, columns)[:, :size] = probes.T
+    row_threads = min(threads, max(1, SUMS_BYTES // (8 * columns**2)))
+    shares = threads // row_threads
+
+    def work(start: int, stop: int) -> Array:
+        sums = aligned(columns * (columns + SIDE), np.float64)
+        lower, side = sums[: columns**2], sums[columns**2 :]
+
+        def add_share(share: int) -> None:
+            packed, images = panel_buffer(source, DEPTH), aligned(DEPTH * SIDE, np.float64)
+            _sweep_gram(source, start, stop, share, shares, packed, flat, images, lower, side)
+
+        pool.run(add_share, range(shares))
+        return sums
+
+    sums = pool.fold(work, np.ndarray.__iadd__, source.rows, 128 * DEPTH, row_threads)
+    full = np.empty((size, size))
+    _mirror(sums, width, full)
+    return full, from_panels(sums[columns**2 :], SIDE, width)[:, :size].T

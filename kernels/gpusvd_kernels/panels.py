@@ -1,0 +1,108 @@
+"""The steps that all dense kernels share: pack a few rows, and multiply by them.
+
+Packed rows are centred, scaled and converted, and lie in panels one tile wide. Each panel has
+`depth + 1` rows; the spare one keeps the panels off each other's cache sets. Columns past the
+matrix's edge hold finite numbers that no result depends on.
+"""
+
+from typing import Any
+
+from gpusvd_kernels import vector as v
+from gpusvd_kernels.jit import inline
+from gpusvd_kernels.source import Array, Source
+from gpusvd_kernels.tile import REGISTERS, add_outer, add_tile, transpose_square
+
+# Where prefetching has got to: the address, the end of its run, and the fixed advance per step,
+# length of a run and distance between runs, all in bytes.
+Cursor = tuple[int, int, int, int, int]
+
+
+@inline
+def _read(source: Source, line: int, place: int, count: int, like: Any) -> Any:
+    index = source.origin + line * source.line_step + place * source.step
+    if count >= v.lanes(like) and source.step == 1:
+        x = v.load(source.values, index, like)
+    else:
+        x = v.load_some(source.values, index, source.step, count, like)
+    if len(source.shift) == 0:
+        return x
+    if source.per_line:
+        x = v.subtract(x, v.splat(source.shift[line], like))
+        return v.fma(x, v.splat(source.factor[line], like), v.splat(source.rest[line], like))
+    x = v.subtract(x, v.load(source.shift, place, like))
+    return v.fma(x, v.load(source.factor, place, like), v.load(source.rest, place, like))
+
+
+@inline
+def pack(source: Source, top: int, height: int, packed: Array, depth: int) -> None:
+    """Pack `height` rows from row `top` on. `depth` is a multiple of a register's lanes."""
+    like = v.zeros(packed, 1)
+    lanes = v.lanes(like)
+    width = REGISTERS * lanes
+    if source.by_columns:
+        for column in range(0, source.columns, lanes):
+            corner = column // width * width * depth + column
+            for row in range(0, height, lanes):
+                for i in range(lanes):
+                    count = height - row if column + i < source.columns else 0
+                    x = _read(source, column + i, top + row, count, like)
+                    v.store(packed, corner + (row + i) * width, x)
+                transpose_square(packed, corner + row * width, width, like)
+    else:
+        for row in range(height):
+            for left in range(0, source.columns, width):
+                for i in range(REGISTERS):
+                    column = left + i * lanes
+                    x = _read(source, top + row, column, source.columns - column, like)
+                    v.store(packed, left * depth + column + row * width, x)
+
+
+@inline
+def start_prefetch(source: Source, top: int, height: int, steps: int) -> Cursor:
+    """A cursor that covers `height` rows from `top` on in about `steps` calls of `prefetch`.
+
+    Packing waits on memory and multiplying does not, so the next rows are fetched meanwhile.
+    """
+    size = source.values.itemsize
+    if source.by_columns:
+        first, runs, run = top * source.step, source.columns, height * source.step * size
+    else:
+        first, runs, run = top * source.line_step, height, source.columns * source.step * size
+    address = v.address(source.values, source.origin + first)
+    advance = min(64, runs * (abs(run) + 64) // steps)
+    return address, address + run + 63, advance, run + 63, source.line_step * size
+
+
+@inline
+def prefetch(cursor: Cursor) -> Cursor:
+    """Prefetch one cache line and move on."""
+    address, end, advance, run, gap = cursor
+    v.prefetch(address)
+    address += advance
+    if address >= end:
+        end += gap
+        address = end - run
+    return address, end, advance, run, gap
+
+
+@inline
+def add_product(
+    out: Array,
+    out_at: int,
+    tile: Any,
+    left: Array,
+    left_at: int,
+    left_step: int,
+    packed: Array,
+    packed_at: int,
+    height: int,
+    cursor: Cursor,
+) -> Cursor:
+    """Add leftᵀ·packed, over `height` rows, to one tile of `out`. `tile` gives its shape."""
+    width = v.lanes(v.zeros(packed, REGISTERS))
+    for row in range(height):
+        right = v.load(packed, packed_at + row * width, tile[0])
+        tile = add_outer(tile, left, left_at + row * left_step, 1, right)
+        cursor = prefetch(cursor)
+    add_tile(out, out_at, width, tile)
+    return cursor

@@ -1,0 +1,81 @@
+"""The thread pool. It runs serial `nogil` kernels, one fixed share of the rows per thread.
+
+Numba's own parallel loops abort under concurrent callers and after a fork; this does neither.
+"""
+
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, reduce
+from itertools import pairwise
+from typing import TypeVar
+
+from gpusvd_kernels import blas
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpusvd")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_executor.cache_clear)
+
+
+def cpu_count() -> int:
+    """The CPUs that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    """Threads to use: the CPU affinity, capped by threadpoolctl or `OMP_NUM_THREADS`."""
+    cpus = cpu_count()
+    return min(cpus, blas.thread_limit() or cpus)
+
+
+def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `work` to all items at once. The calling thread takes the first."""
+    # The copied context carries NumPy's error state into the workers.
+    futures = [_executor().submit(contextvars.copy_context().run, work, i) for i in items[1:]]
+    try:
+        return [work(items[0]), *(future.result() for future in futures)]
+    finally:
+        wait(futures)
+
+
+def fold(
+    work: Callable[[int, int], Result],
+    merge: Callable[[Result, Result], Result],
+    rows: int,
+    slab: int,
+    threads: int,
+) -> Result:
+    """Merge `work(start, stop)` over slabs of at most `slab` rows.
+
+    The order of merging depends on the arguments alone, so a rerun gives the same bits.
+    """
+    failed = threading.Event()
+
+    def fold_share(share: tuple[int, int]) -> Result:
+        first, last = share
+        try:
+            total = work(first, min(first + slab, last))
+            for start in range(first + slab, last, slab):
+                if failed.is_set():
+                    break
+                total = merge(total, work(start, min(start + slab, last)))
+        except BaseException:
+            failed.set()  # Ctrl-C reaches only the calling thread; this stops the others
+            raise
+        return total
+
+    threads = max(1, min(threads, rows))
+    bounds = [rows * i // threads for i in range(threads + 1)]
+    return reduce(merge, run(fold_share, list(pairwise(bounds))))

@@ -1,0 +1,149 @@
+"""A·V, Aᵀ·U and the fused Aᵀ·(A·V), which reads A once, for a few columns V or U."""
+
+import numpy as np
+
+from gpusvd_kernels import pool
+from gpusvd_kernels import vector as v
+from gpusvd_kernels.jit import inline, kernel
+from gpusvd_kernels.panels import Cursor, add_product, pack, prefetch, start_prefetch
+from gpusvd_kernels.source import (
+    Array,
+    Source,
+    aligned,
+    from_panels,
+    panel_buffer,
+    panel_width,
+    register_lanes,
+    round_up,
+    to_panels,
+)
+from gpusvd_kernels.tile import REGISTERS, ROWS, add_outer, add_tile, repeat
+
+# Rows of A·V formed at once: enough independent sums to hide the latency of an FMA.
+GROUP = 8
+PACKED_BYTES = 1 << 17
+# Sums in the working precision are moved to float64 after this many packings.
+PACKINGS_PER_SLAB = 64
+# The least to read of a column that is contiguous; shorter runs waste memory bandwidth.
+RUN_BYTES = 256
+
+
+@inline
+def _times(
+    packed: Array, depth: int, height: int, right: Array, middle: Array, span: int, cursor: Cursor
+) -> Cursor:
+    """middle = packed·right, with `span` columns."""
+    zero = v.zeros(packed, 1)
+    lanes = v.lanes(zero)
+    width = REGISTERS * lanes
+    columns = len(packed) // (depth + 1)
+    for index in range(0, depth * span, lanes):
+        v.store(middle, index, zero)
+    for left in range(0, columns, width):
+        for strip in range(0, span, lanes):
+            right_at = strip * columns + left * lanes
+            for row in range(0, height, GROUP):
+                # One sum per panel keeps the rounding error from growing with the row's length.
+                tile = repeat(zero, GROUP)
+                at = left * (depth + 1) + row * width
+                for j in range(0, width, 2):
+                    first = v.load(right, right_at + j * lanes, zero)
+                    second = v.load(right, right_at + (j + 1) * lanes, zero)
+                    tile = add_outer(tile, packed, at + j, width, first)
+                    tile = add_outer(tile, packed, at + j + 1, width, second)
+                    cursor = prefetch(cursor)
+                add_tile(middle, row * span + strip, span, tile)
+    return cursor
+
+
+@inline
+def _add_adjoint(
+    packed: Array, depth: int, height: int, middle: Array, span: int, out: Array, cursor: Cursor
+) -> Cursor:
+    """out += middleᵀ·packed."""
+    tile = repeat(v.zeros(packed, REGISTERS), ROWS)
+    width = v.lanes(tile[0])
+    for left in range(0, len(packed) // (depth + 1), width):
+        for i in range(0, span, ROWS):
+            out_at, at = left * span + i * width, left * (depth + 1)
+            cursor = add_product(out, out_at, tile, middle, i, span, packed, at, height, cursor)
+    return cursor
+
+
+@kernel
+def _sweep(
+    source: Source,
+    start: int,
+    stop: int,
+    packed: Array,
+    depth: int,
+    right: Array,
+    middle: Array,
+    tall: Array,
+    out: Array,
+) -> None:
+    """Form rows of A·right, or take them from `tall`; add Aᵀ·them to `out`, or put them in `tall`.
+
+    An empty `right` or `out` chooses the second.
+    """
+    span = len(middle) // depth
+    steps = (len(right) // (2 * GROUP) + len(out) // (ROWS * REGISTERS)) * depth
+    steps = max(1, steps // v.lanes(v.zeros(packed, 1)))
+    for top in range(start, stop, depth):
+        height = min(depth, stop - top)
+        pack(source, top, height, packed, depth)
+        cursor = start_prefetch(source, top + depth, depth, steps)
+        if len(right):
+            cursor = _times(packed, depth, height, right, middle, span, cursor)
+        else:
+            for row in range(height):
+                for j in range(tall.shape[1]):
+                    middle[row * span + j] = tall[top + row, j]
+        if len(out):
+            _add_adjoint(packed, depth, height, middle, span, out, cursor)
+        else:
+            for row in range(height):
+                for j in range(tall.shape[1]):
+                    tall[top + row, j] = middle[row * span + j]
+
+
+def _depth(source: Source) -> int:
+    """Rows to pack at once: few enough to stay in cache, yet whole cache lines of each column."""
+    fit = PACKED_BYTES // (source.columns * source.shift.itemsize)
+    least = RUN_BYTES // source.values.itemsize if source.by_columns else 16
+    return max(least, min(256, fit // 16 * 16))
+
+
+def _run(source: Source, right: Array | None, tall: Array | None, threads: int) -> Array:
+    """Run `_sweep` over all rows; its `out` is wanted unless both arrays are given."""
+    dtype, depth = source.shift.dtype, _depth(source)
+    width, lanes = panel_width(dtype), register_lanes(dtype)
+    count = next(array.shape[1] for array in (right, tall) if array is not None)
+    columns, span = round_up(source.columns, width), round_up(count, max(lanes, ROWS))
+    strips = aligned(0, dtype) if right is None else to_panels(right, columns, lanes, dtype, span)
+    sums = columns * span if right is None or tall is None else 0
+    rows = np.empty((0, 0), dtype) if tall is None else tall
+
+    def work(start: int, stop: int) -> Array:
+        packed, middle = panel_buffer(source, depth), aligned(depth * span, dtype)
+        out = aligned(sums, dtype)
+        _sweep(source, start, stop, packed, depth, strips, middle, rows, out)
+        return out.astype(np.float64, copy=False)
+
+    total = pool.fold(work, np.ndarray.__iadd__, source.rows, depth * PACKINGS_PER_SLAB, threads)
+    return from_panels(total, span, width)[:count, : source.columns].T if sums else rows
+
+
+def times(source: Source, right: Array, threads: int) -> Array:
+    """A·right, in the source's working precision."""
+    return _run(source, right, np.empty((source.rows, right.shape[1]), source.shift.dtype), threads)
+
+
+def transpose_times(source: Source, left: Array, threads: int) -> Array:
+    """Aᵀ·left, in float64."""
+    return _run(source, None, np.require(left, source.shift.dtype, "CW"), threads)
+
+
+def normal_times(source: Source, right: Array, threads: int) -> Array:
+    """Aᵀ·(A·right), in float64."""
+    return _run(source, right, None, threads)

@@ -1,0 +1,70 @@
+"""Tiles: tuples of vectors that stay in registers through a matrix product's inner loop."""
+
+from typing import Any
+
+from numba import types
+
+from gpusvd_kernels.jit import VECTOR_BITS
+from gpusvd_kernels.vector import INT64, Emitter, emits, primitive
+
+# Rows, and registers per row, of the tile that fills most of the register file of AVX-512,
+# AVX2 and NEON.
+ROWS, REGISTERS = {512: (8, 2), 256: (4, 3), 128: (4, 4)}[VECTOR_BITS]
+
+
+@primitive
+def repeat(_: Any, vector: Any, rows: Any) -> Any:
+    """A tile of a constant number of copies of `vector`."""
+    kind = types.UniTuple(vector, rows.literal_value)
+
+    def body(e: Emitter, value: Any, _: Any) -> Any:
+        return e.context.make_tuple(e.builder, kind, [value] * kind.count)
+
+    return emits(kind(vector, rows), body)
+
+
+@primitive
+def add_outer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any) -> Any:
+    """The tile with `array[index + i * step] * vector` added to each row i."""
+
+    def body(e: Emitter, rows: Any, values: Any, at: Any, gap: Any, right: Any) -> Any:
+        b = e.builder
+        for i in range(tile.count):
+            entry = b.load(e.pointer(array, values, b.add(at, b.mul(gap, INT64(i))), 1))
+            row = e.math("fmuladd", e.splat(entry, vector.lanes), right, b.extract_value(rows, i))
+            rows = b.insert_value(rows, row, i)
+        return rows
+
+    return emits(tile(tile, array, types.int64, types.int64, vector), body)
+
+
+@primitive
+def add_tile(_: Any, array: Any, index: Any, step: Any, tile: Any) -> Any:
+    """Add each row i to the entries from `array[index + i * step]` on, in the array's precision."""
+
+    def body(e: Emitter, values: Any, at: Any, gap: Any, rows: Any) -> None:
+        b = e.builder
+        for i in range(tile.count):
+            start = b.add(at, b.mul(gap, INT64(i)))
+            row = e.convert(b.extract_value(rows, i), tile.dtype.dtype, array.dtype)
+            e.write(array, values, start, b.fadd(e.read(array, values, start, row.type.count), row))
+
+    return emits(types.none(array, types.int64, types.int64, tile), body)
+
+
+@primitive
+def transpose_square(_: Any, array: Any, index: Any, step: Any, like: Any) -> Any:
+    """Transpose in place the square whose rows, as long as `like`, start `step` apart."""
+    size, half = like.lanes, like.lanes // 2
+    low = [i // 2 + size * (i % 2) for i in range(size)]
+    picks = (low, [i + half for i in low])
+
+    def body(e: Emitter, values: Any, at: Any, gap: Any, _: Any) -> None:
+        starts = [e.builder.add(at, e.builder.mul(gap, INT64(i))) for i in range(size)]
+        rows = [e.read(array, values, start, size) for start in starts]
+        for _ in range(size.bit_length() - 1):  # log2(size) perfect shuffles make a transpose
+            rows = [e.shuffle(rows[i], rows[i + half], p) for i in range(half) for p in picks]
+        for start, row in zip(starts, rows, strict=True):
+            e.write(array, values, start, row)
+
+    return emits(types.none(array, types.int64, types.int64, like), body)

@@ -1,0 +1,155 @@
+"""The accuracy contract, over method × backend × dtype × shape × spectrum."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import gpusvd
+from gpusvd.comparison import matrices
+from gpusvd.comparison.accuracy import full_errors, leading_errors, standardised
+
+DTYPES = ["float32", "float64", "complex64", "complex128"]
+SHAPES = {"tall": (700, 45), "wide": (37, 300), "square": (170, 170)}
+KINDS = [*matrices.SPECTRA, "gaussian", "ones", "zero", "empty-columns"]
+METHODS = ["auto", "direct", "gram", "randomized"]
+
+grid = [
+    pytest.mark.parametrize("dtype", DTYPES),
+    pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES),
+    pytest.mark.parametrize("method", METHODS),
+]
+
+
+def over_grid(test):
+    for mark in grid:
+        test = mark(test)
+    return test
+
+
+@cache
+def matrix(kind, shape, dtype):
+    if kind in matrices.SPECTRA:
+        a = matrices.with_singular_values(shape, matrices.spectrum(kind, min(shape)), dtype)
+    else:
+        a = matrices.gaussian(shape, dtype)
+        if kind == "empty-columns":
+            a[:, ::3] = 0
+        elif kind != "gaussian":
+            a[:] = kind == "ones"
+    a.flags.writeable = False
+    return a
+
+
+def true_values(a):
+    return np.linalg.svd(a.astype(np.result_type(a, np.float64)), compute_uv=False)
+
+
+def assert_leading_values(values, truth, top, kind):
+    eps = np.finfo(values.dtype).eps
+    tol = 1e-4 if eps > 1e-10 else 1e-6
+    np.testing.assert_allclose(values, truth, rtol=tol, atol=50 * eps * top, err_msg=kind)
+
+
+def assert_sign_rule(vh):
+    sizes = abs(vh)
+    near_largest = sizes >= (1 - 2e-4) * sizes.max(axis=1, keepdims=True)
+    assert (near_largest & (vh.real > (1 - 1e-5) * sizes)).any(axis=1).all()
+
+
+def assert_honest(report, errors, kind):
+    assert errors.residual <= 8 * report.residual, kind
+
+
+@over_grid
+def test_thin_svd(on, method, shape, dtype):
+    for kind in KINDS:
+        a = matrix(kind, shape, dtype)
+        result = gpusvd.svd(on.put(a), full_matrices=False, method=method)
+        u, s, vh = on.get(*result)
+        assert (u.dtype, s.dtype, vh.dtype) == (a.dtype, a.real.dtype, a.dtype)
+        assert u.shape == (shape[0], min(shape))
+        assert (np.diff(s) <= 0).all()
+        assert s[-1] >= 0
+        errors = full_errors(a, u, s, vh)
+        # LAPACK is held to its own test ratio, which it needs on a matrix of ones.
+        slack = max(shape) / 2 if (result.report.method, kind) == ("direct", "ones") else 1
+        assert errors.share_of_contract <= slack, kind
+        assert_honest(result.report, errors, kind)
+        assert_sign_rule(vh)
+
+
+@over_grid
+def test_singular_values(on, method, shape, dtype):
+    for kind in KINDS:
+        a = matrix(kind, shape, dtype)
+        s, truth = on.get(gpusvd.svdvals(on.put(a), method=method)), true_values(a)
+        assert abs(s - truth).max() <= 100 * np.finfo(dtype).eps * np.linalg.norm(truth), kind
+
+
+@over_grid
+@pytest.mark.parametrize("k", [1, 6, 25])
+def test_leading_triplets(on, method, shape, dtype, k):
+    for kind in KINDS:
+        a = matrix(kind, shape, dtype)
+        result = gpusvd.svd(on.put(a), k=k, method=method)
+        u, s, vh = on.get(*result)
+        assert (u.shape, vh.shape) == ((shape[0], k), (k, shape[1]))
+        errors, truth = leading_errors(a, u, s, vh), true_values(a)
+        assert errors.share_of_contract <= 1, kind
+        assert_leading_values(s, truth[:k], truth[0], kind)
+        assert_honest(result.report, errors, kind)
+        assert_sign_rule(vh)
+        assert method in ("auto", result.report.method)
+
+
+@over_grid
+@pytest.mark.parametrize(
+    ("k", "scale", "offset"), [(6, False, 1e4), (25, True, 3), (None, False, 0)]
+)
+def test_pca(on, method, shape, dtype, k, scale, offset):
+    for kind in KINDS:
+        x = matrix(kind, shape, dtype) * 30 + offset
+        model = gpusvd.pca(on.put(x), k, scale=scale, method=method)
+        s, components = on.get(model.singular_values, model.components)
+        a = standardised(x, scale=scale)
+        errors, truth = leading_errors(a, None, s, components), true_values(a)
+        assert errors.share_of_contract <= 1, kind
+        assert_leading_values(s, truth[:k], truth[0], kind)
+        assert_sign_rule(components)
+        shares = on.get(model.explained_variance_ratio)
+        np.testing.assert_allclose(shares, truth[:k] ** 2 / ((truth**2).sum() or 1), atol=1e-5)
+        assert shares.sum() <= 1
+
+
+def hermitian(kind, dtype):
+    signs = np.where(np.arange(170) % 4 == 1, -1, 1)
+    return matrices.with_eigenvalues(matrices.spectrum(kind, 170) * signs, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_eigh(on, dtype):
+    for kind in matrices.SPECTRA:
+        a = hermitian(kind, dtype)
+        w, v = on.get(*gpusvd.eigh(on.put(a)))
+        assert (np.diff(w) >= 0).all()
+        assert full_errors(a, v, w, v.conj().T).share_of_contract <= 1, kind
+        assert_sign_rule(v.T)
+        alone = on.get(gpusvd.eigvalsh(on.put(a)))
+        np.testing.assert_allclose(alone, w, rtol=0, atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("which", ["largest", "smallest", "magnitude"])
+@pytest.mark.parametrize("method", ["auto", "direct", "randomized"])
+@pytest.mark.parametrize("k", [2, 24])
+def test_leading_eigenpairs(on, method, which, dtype, k):
+    for kind in matrices.SPECTRA:
+        a = hermitian(kind, dtype)
+        w, v = on.get(*gpusvd.eigh(on.put(a), k=k, which=which, method=method))
+        assert (np.diff(w) >= 0).all()
+        assert leading_errors(a, v, w, v.conj().T, top=1).share_of_contract <= 1, kind
+        truth = np.linalg.eigvalsh(a.astype(complex))
+        if which == "magnitude":
+            w, truth = np.sort(abs(w)), np.sort(abs(truth))
+        assert_leading_values(w, truth[:k] if which == "smallest" else truth[-k:], 1, kind)
