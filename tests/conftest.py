@@ -76,7 +76,7 @@ def no_cupy():
 
 @pytest.fixture
 def on(request, monkeypatch):
-    """Runs a test on BLAS, on the compiled kernels, on the stand-in, and on CUDA if there is any."""
+    """Runs a test on BLAS, on the compiled kernels, on the stand-in, and on any real CUDA."""
     if request.param == "kernels":
         monkeypatch.setattr(cpu, "KERNEL_ENTRIES", 0)
     if request.param == "stand-in":

@@ -25,6 +25,9 @@ class Device:
         self.attributes = {"MultiProcessorCount": 132, "SingleToDoublePrecisionPerfRatio": 2}
         self._outer = []
 
+    def synchronize(self):
+        counts["syncs"] += 1
+
     def __enter__(self):
         self._outer.append(Device().id)
         _state.device = self.id

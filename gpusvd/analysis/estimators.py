@@ -58,7 +58,7 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             method=self.method,
             backend=self.backend,
             tol=self.tol,
-            seed=int(seed or 0),  # type: ignore[arg-type]
+            seed=int(seed or 0),
             memory=self.memory,
         )
 

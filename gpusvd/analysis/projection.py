@@ -1,6 +1,5 @@
 """Map rows to scores and back."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from gpusvd.arrays import Array, adjoint
 from gpusvd.backends import CPU, Block, home_of, move
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import Names, as_matrix, require_finite
+from gpusvd.operands.inputs import Names, as_matrix, match_columns, require_finite
 from gpusvd.operands.scaling import make_affine
 
 
@@ -71,19 +70,3 @@ class Projection(NamedTuple):
         labels = list(x.columns)
         found = match_columns(self.features, [str(label) for label in labels])
         return x if found == list(range(len(labels))) else x[[labels[i] for i in found]]
-
-
-def match_columns(wanted: Sequence[str], given: Sequence[str]) -> list[int]:
-    """Where each wanted name stands among the given ones."""
-    if list(wanted) == list(given):
-        return list(range(len(given)))
-    places: dict[str, list[int]] = {}
-    for index, name in enumerate(given):
-        places.setdefault(name, []).append(index)
-    for name in wanted:
-        if name not in places:
-            raise InputError(f"the input has no column {name!r}, which the model was fitted on")
-    found = [places[name][0] for name in wanted]
-    if len(set(found)) < len(found) or any(len(places[name]) > 1 for name in wanted):
-        raise InputError("column names repeat, so the columns must be exactly those of the model")
-    return found

@@ -13,9 +13,12 @@ from gpusvd.backends.block import Block
 from gpusvd_kernels import pool
 
 Result = TypeVar("Result")
+Moments = tuple[Array, Array, Array]
 
 # Sums over more rows than this are continued in double precision.
 MOST_SLAB_ROWS = 1 << 14
+# Multiplications below which a product takes less time than waking a thread.
+THREADED_WORK = 1 << 23
 
 
 class Backend(ABC):
@@ -91,23 +94,24 @@ class Backend(ABC):
     def inner(self, a: Array, b: Array, exact: bool = False) -> Array:
         """aᴴ·b, for matrices or stacks that may be tall. `exact` multiplies in double precision."""
         dtype = wide_type(a.dtype) if exact else a.dtype
-        if a.ndim > 2 or a.size < 1 << 14:
+        if a.ndim > 2 or (len(a) <= 1024 and a.size * b.shape[1] < THREADED_WORK):
             return adjoint(a.astype(dtype, copy=False)) @ b
         return Backend.adjoint_times(self, Block(a, dtype), b)
 
-    def threads(self, block: Block) -> int:
-        """How many host threads should share the work on a block."""
+    def threads(self, block: Block, width: int) -> int:
+        """How many host threads should share a block's product with `width` vectors."""
         return 1
 
-    def moments(self, block: Block) -> tuple[Array, Array, Array]:
+    def moments(self, block: Block) -> Moments:
         """Each column's sum, sum of squared magnitudes, and largest magnitude."""
 
-        def work(x: Array, _: slice) -> tuple[Array, Array, Array]:
+        def work(x: Array, _: slice) -> Moments:
             return x.sum(axis=0), squared(x).sum(axis=0), abs(x).max(axis=0)
 
-        return self._fold(block._replace(dtype=wide_type(block.dtype)), work, self.merge_moments)
+        block = block._replace(dtype=wide_type(block.dtype))
+        return self._fold(block, work, self.merge_moments, 1)
 
-    def merge_moments(self, a: Any, b: Any) -> tuple[Array, Array, Array]:
+    def merge_moments(self, a: Moments, b: Moments) -> Moments:
         """The `moments` of two blocks together."""
         return a[0] + b[0], a[1] + b[1], self.xp.maximum(a[2], b[2])
 
@@ -126,8 +130,7 @@ class Backend(ABC):
             images = xp.concatenate([x @ probes, xp.ones((len(x), 1), wide)], axis=1)
             return gram, adjoint(adjoint(images) @ x)
 
-        # Adding up an n×n result per slab would take longer than forming it from few rows.
-        return self._fold(block, work, add_pairs, least_rows=min(2048, 4 * block.data.shape[1]))
+        return self._fold(block, work, add_pairs, block.data.shape[1])
 
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         """A·right in the block's type. `out` may be the block's own data."""
@@ -141,7 +144,7 @@ class Backend(ABC):
         def work_in_place(x: Array, rows: slice) -> None:
             result[rows] = x @ right
 
-        self._fold(block, work if out is None else work_in_place, lambda *_: None)
+        self._fold(block, work if out is None else work_in_place, lambda *_: None, shape[1])
         return result
 
     def adjoint_times(self, block: Block, left: Array) -> Array:
@@ -151,7 +154,7 @@ class Backend(ABC):
         def work(x: Array, rows: slice) -> Array:
             return (adjoint(left[rows].astype(x.dtype, copy=False)) @ x).astype(wide, copy=False)
 
-        return adjoint(self._fold(block, work, operator.iadd))
+        return adjoint(self._fold(block, work, operator.iadd, left.shape[1]))
 
     def normal_times(self, block: Block, right: Array) -> Array:
         """Aᴴ·(A·right), reading the block once."""
@@ -160,13 +163,13 @@ class Backend(ABC):
         def work(x: Array, _: slice) -> Array:
             return (adjoint(x @ right) @ x).astype(wide, copy=False)
 
-        return adjoint(self._fold(block, work, operator.iadd))
+        return adjoint(self._fold(block, work, operator.iadd, right.shape[1]))
 
     def triangular(self, block: Block) -> Array:
         """The R of the block's QR factorization, in double precision."""
         block = block._replace(dtype=wide_type(block.dtype))
-        least = 4 * block.data.shape[1]
-        return self._fold(block, lambda x, _: self.qr(x, "r"), self.merge_triangular, least)
+        width = block.data.shape[1]
+        return self._fold(block, lambda x, _: self.qr(x, "r"), self.merge_triangular, width)
 
     def merge_triangular(self, a: Array, b: Array) -> Array:
         """The `triangular` factor of two blocks together."""
@@ -177,19 +180,22 @@ class Backend(ABC):
         block: Block,
         work: Callable[[Array, slice], Result],
         merge: Callable[[Result, Result], Result],
-        least_rows: int = 1,
+        width: int,
     ) -> Result:
-        """Merge `work(centred rows, their slice)` over slabs of the block."""
+        """Merge `work(centred rows, their slice)`, a product with `width` vectors, over slabs."""
         rows, columns = block.data.shape
         fit = self.slab_bytes // (columns * block.dtype.itemsize)
-        slab = max(min(fit, MOST_SLAB_ROWS), least_rows, min(columns, 256))
+        # Each slab also reads or writes a columns×width matrix, so it needs enough rows to pay.
+        slab = max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16)
 
         def on_slab(start: int, stop: int) -> Result:
             return work(block.rows(slice(start, stop)).dense(), slice(start, stop))
 
-        return pool.fold(on_slab, merge, rows, slab, self.threads(block))
+        return pool.fold(on_slab, merge, rows, slab, self.threads(block, width))
 
 
 def add_pairs(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
     """The `gram` results of two blocks together. Overwrites the first."""
-    return operator.iadd(a[0], b[0]), a[1] + b[1]
+    gram = a[0]
+    gram += b[0]
+    return gram, a[1] + b[1]

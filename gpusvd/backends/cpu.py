@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType
 from gpusvd.backends import lapack
-from gpusvd.backends.base import Backend
+from gpusvd.backends.base import THREADED_WORK, Backend, Moments
 from gpusvd.backends.block import Block
 from gpusvd_kernels import blas, pool
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 # Smaller blocks go to BLAS, so that a small job never waits for Numba to load or compile.
 KERNEL_ENTRIES = 1 << 21
-THREADED_ENTRIES = 1 << 17
 # From this many vectors on, BLAS is as fast as the kernels unless the block must be converted.
 BLAS_WIDTH = 96
 
@@ -69,19 +68,20 @@ class Cpu(Backend):
         return np.einsum("...ij,...ij->...i", a, a).sum(axis=-1, dtype=np.float64)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        if a.ndim > 2 or a.size < THREADED_ENTRIES:
+        if a.ndim > 2 or a.size * b.shape[-1] < THREADED_WORK:
             return a @ b
         return super().times(Block(a, np.result_type(a, b)), b)
 
-    def threads(self, block: Block) -> int:
-        return pool.thread_count() if block.data.size >= THREADED_ENTRIES else 1
+    def threads(self, block: Block, width: int) -> int:
+        # Reading and centring an entry takes as long as about 32 multiplications.
+        return pool.thread_count() if block.data.size * max(width, 32) >= THREADED_WORK else 1
 
-    def moments(self, block: Block) -> tuple[Array, Array, Array]:
+    def moments(self, block: Block) -> Moments:
         if not _suits_kernels(block):
             return super().moments(block)
         from gpusvd_kernels.moments import column_moments
 
-        return column_moments(_source(block, np.dtype(np.float64)), self.threads(block))
+        return column_moments(_source(block, np.dtype(np.float64)), pool.thread_count())
 
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
         if not _suits_kernels(block):
@@ -89,28 +89,28 @@ class Cpu(Backend):
         from gpusvd_kernels.moments import gram
 
         dtype = np.dtype(np.float32) if _exact_in_float32(block) else block.dtype
-        return gram(_source(block, dtype), probes, self.threads(block))
+        return gram(_source(block, dtype), probes, pool.thread_count())
 
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         if out is not None or not _suits_kernels(block, right.shape[1]):
             return super().times(block, right, out)
         from gpusvd_kernels.products import times
 
-        return times(_source(block, block.dtype), right, self.threads(block))
+        return times(_source(block, block.dtype), right, pool.thread_count())
 
     def adjoint_times(self, block: Block, left: Array) -> Array:
         if not _suits_kernels(block, left.shape[1]):
             return super().adjoint_times(block, left)
         from gpusvd_kernels.products import transpose_times
 
-        return transpose_times(_source(block, block.dtype), left, self.threads(block))
+        return transpose_times(_source(block, block.dtype), left, pool.thread_count())
 
     def normal_times(self, block: Block, right: Array) -> Array:
         if not _suits_kernels(block, right.shape[1]):
             return super().normal_times(block, right)
         from gpusvd_kernels.products import normal_times
 
-        return normal_times(_source(block, block.dtype), right, self.threads(block))
+        return normal_times(_source(block, block.dtype), right, pool.thread_count())
 
 
 @contextmanager

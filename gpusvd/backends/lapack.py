@@ -10,11 +10,12 @@ from typing import Any, Literal
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint
+from gpusvd.backends import split_eigh
 from gpusvd_kernels import blas
 
 SMALL_WORK = 64**3
 # Below this, waking BLAS's threads costs more than they give.
-THREADED_WORK = 400**3
+THREADED_WORK = 600**3
 
 SVD_DRIVERS = ("gesdd", "gesvd")
 EIGH_DRIVERS = ("evd", "ev")
@@ -45,13 +46,19 @@ def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
     """(U, S, Vh), or S alone."""
     with _threads_for(a):
         if driver == 0 and _by_numpy(a):
-            return np.linalg.svd(a, full, vectors)
+            return np.linalg.svd(a, full) if vectors else np.linalg.svd(a, compute_uv=False)
         options = {"check_finite": False, "lapack_driver": SVD_DRIVERS[driver]}
-        return _scipy().svd(a, full, vectors, **options)
+        if not (vectors and a.ndim == 2 and a.shape[0] <= a.shape[1] and a.flags.c_contiguous):
+            return _scipy().svd(a, full, vectors, **options)
+        # The transpose is in Fortran order already, and LAPACK is faster on tall than on wide.
+        v, s, uh = _scipy().svd(a.T, full, **options)
+        return uh.T, s, v.T
 
 
 def eigh(a: Array, vectors: bool, driver: int) -> Any:
     """(w, V), or w alone."""
+    if vectors and driver == 0 and split_eigh.suits(a):
+        return split_eigh.eigh(a)
     with _threads_for(a):
         if driver == 0 and _by_numpy(a):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
@@ -89,14 +96,16 @@ def cholesky(a: Array) -> Array:
     """The upper triangular R with RᴴR = a."""
     if _by_numpy(a):
         return adjoint(np.linalg.cholesky(a))
-    return _scipy().cholesky(_by_columns(a), check_finite=False)
+    with _threads_for(a):
+        return _scipy().cholesky(_by_columns(a), check_finite=False)
 
 
 def invert_upper(r: Array) -> Array:
     """The inverse of an upper triangular matrix."""
     if _by_numpy(r):
         return np.linalg.inv(r)
-    inverse, info = _scipy().get_lapack_funcs("trtri", (r,))(r)
+    with _threads_for(r):
+        inverse, info = _scipy().get_lapack_funcs("trtri", (r,))(r)
     if info:
         raise np.linalg.LinAlgError("a triangular factor is singular")
     return inverse

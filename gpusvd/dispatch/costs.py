@@ -72,7 +72,7 @@ class Model:
         return product_seconds + work / self.double_rate + self.processor.step_seconds
 
     def _steps(self) -> float:
-        """For a decaying spectrum. On a flat one the solver sees that it is slow, and hands over."""
+        """For a decaying spectrum. On a flat one the solver may hand over."""
         return 9 + 2.2 * self.k / self.width
 
     def _direct(self) -> tuple[float, float]:

@@ -38,7 +38,7 @@ def cpu(threads: int, free_bytes: float) -> Processor:
 
 
 #: Stands for this machine in small jobs, where looking at it would take longer than the work.
-ANY_CPU = cpu(1, math.inf)
+ANY_CPU = cpu(2, math.inf)
 
 
 def this_cpu() -> Processor:

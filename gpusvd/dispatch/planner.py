@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from gpusvd.arrays import Array
-from gpusvd.backends import cuda, lapack
+from gpusvd.backends import cuda
 from gpusvd.dispatch import machine
 from gpusvd.dispatch.costs import Model
 from gpusvd.dispatch.machine import Processor
@@ -13,6 +14,8 @@ from gpusvd.dispatch.request import Request
 
 # Starting CUDA takes about a second, so a job that the CPU finishes sooner than this never asks.
 WORTH_A_GPU_SECONDS = 0.25
+# A job whose input and result have no more entries than this is planned without a look around.
+SMALL_ENTRIES = 1 << 19
 
 WHY = {
     "direct": "one factorization of the whole matrix",
@@ -61,8 +64,10 @@ class Plan:
 
 def plan_here(request: Request, like: Array | None = None) -> Plan:
     """The plan on this machine. `like` is the input, which may be on a device."""
-    small = lapack.work_of(request.shape) <= lapack.SMALL_WORK and not request.goal.full_matrices
-    small = small or max(request.shape) <= 64 and len(request.shape) == 2
+    *stack, rows, columns = request.shape
+    square = max(rows, columns) ** 2 if request.goal.full_matrices else rows * columns
+    entries = math.prod(stack) * square
+    small = entries <= SMALL_ENTRIES
     cpu = machine.ANY_CPU if small else machine.this_cpu()
     wanted = request.backend == "cuda" or (request.backend == "auto" and request.on_device)
     if request.backend == "auto" and not wanted and not small:
@@ -106,7 +111,7 @@ def _budget(request: Request, processor: Processor) -> float:
 def _chain(routes: list[Route], models: dict[str, Model]) -> tuple[Route, ...]:
     """The routes up to LAPACK on the CPU, after which nothing would do better."""
     chain: list[Route] = []
-    for route, following in zip(routes, routes[1:], strict=False):
+    for route, following in pairwise(routes):
         if (route.backend, route.method) == ("cpu", "direct"):
             return (*chain, route)
         patience = following.seconds / models[route.backend].iteration_seconds()

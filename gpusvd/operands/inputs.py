@@ -93,3 +93,19 @@ def require_finite(
         place = f"row {row}, column {repr(names[column]) if names else column}"
         matrix = f" of matrix {stack}" if stack else ""
         raise InputError(f"the input has {kind} at {place}{matrix} (counting from 0)")
+
+
+def match_columns(wanted: Sequence[str], given: Sequence[str]) -> list[int]:
+    """Where each wanted name stands among the given ones."""
+    if list(wanted) == list(given):
+        return list(range(len(given)))
+    places: dict[str, list[int]] = {}
+    for index, name in enumerate(given):
+        places.setdefault(name, []).append(index)
+    for name in wanted:
+        if name not in places:
+            raise InputError(f"the input has no column {name!r}, which the model was fitted on")
+    found = [places[name][0] for name in wanted]
+    if len(set(found)) < len(found) or any(len(places[name]) > 1 for name in wanted):
+        raise InputError("column names repeat, so the columns must be exactly those of the model")
+    return found

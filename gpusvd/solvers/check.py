@@ -4,6 +4,7 @@ Comparisons are written so that NaN fails them.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,25 @@ DOUBT = 4
 
 def probes(backend: Backend, goal: Goal, rows: int, dtype: DType, count: int = PROBES) -> Array:
     """Random vectors that are independent of those that the solver drew from the same seed."""
-    seed = None if goal.seed is None else (goal.seed, rows, 1)
-    return backend.random(np.random.default_rng(seed), (rows, count), dtype)
+    draw = _kept_draw if goal.seed is not None and rows * count <= 1 << 15 else _draw
+    return backend.put(draw(goal.seed, rows, count).astype(dtype))
+
+
+def _draw(seed: int | None, rows: int, count: int) -> Array:
+    rng = np.random.default_rng(None if seed is None else (seed, rows, 1))
+    return rng.standard_normal((rows, count), dtype=np.float32)
+
+
+# For a small matrix, drawing the probes takes longer than using them.
+_kept_draw = lru_cache(maxsize=16)(_draw)
 
 
 def require(error: Any, limit: float, what: str) -> float:
     """`error` as a float, if it is within the limit."""
-    error = float(error)
-    if not error <= limit:
-        raise RouteError(f"{what} was {error:.1e}, above the {limit:.1e} allowed")
-    return error
+    size = float(error)
+    if not size <= limit:
+        raise RouteError(f"{what} was {size:.1e}, above the {limit:.1e} allowed")
+    return size
 
 
 def orthonormal(backend: Backend, goal: Goal, q: Array, limit: float) -> None:

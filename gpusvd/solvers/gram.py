@@ -72,7 +72,7 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
             break
     else:
         if right.shape[1] < len(gram):
-            right = backend.eigh(gram)[1][:, ::-1]
+            right = backend.eigh(gram)[1][:, ::-1].copy()
         found = _refine(operand, goal, right, host[0] ** 0.5, (z, images))
     check.orthonormal(backend, goal, found.right, limit)
     return found

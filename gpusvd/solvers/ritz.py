@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, column_norms, epsilon, real_type, squared, wide_type
+from gpusvd.arrays import Array, adjoint, epsilon, real_type, squared, wide_type
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
@@ -24,23 +24,32 @@ CHOLESKY_ROUNDS = 4
 def triplets(operand: Operand, goal: Goal, right: Array, estimates: Array) -> Solution:
     """The best triplets in the span of the orthonormal `right`, whose σ are about `estimates`."""
     backend, xp, eps = operand.backend, operand.backend.xp, epsilon(operand.dtype)
-    top = float(estimates[0]) or 1.0
-    lengths = xp.maximum(estimates.astype(np.float64), eps**0.5 * top)
+    top = float(estimates[0])
+    lengths = xp.maximum(estimates, eps**0.5 * top or 1.0).astype(real_type(right.dtype))
     # Signs that are settled now need no pass over U later.
     right = right * signs.phases(xp, right)
     product = operand.times(right / lengths)
     gram = _gram(backend, product)
-    if abs(gram - xp.eye(len(gram))).max() <= SPARE * eps:
-        found = Solution(product, lengths, right)
-    else:
-        noise = float(estimates[0]) * eps / lengths
-        product, inverse, factor = _cholesky_qr(backend, goal, product, gram, noise)
-        budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
-        inverse, values, right = diagonalise(backend, factor * lengths, budget, inverse, right)
-        phases = signs.phases(xp, right)
-        left = backend.times(Block.of(product), inverse * phases, out=product)
-        found = Solution(left, values, right * phases)
-    return _checked(operand, goal, found)
+    if _is_identity(backend, gram, SPARE * eps):
+        return _checked(operand, goal, Solution(product, lengths, right))
+    if _fill_null_columns(backend, goal, product, gram, top * eps / lengths):
+        gram = _gram(backend, product)
+    product, inverse, factor = _cholesky_qr(backend, product, gram)
+    budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
+    factor *= lengths
+    inverse, values, right = diagonalise(backend, factor, budget, inverse, right)
+    phases = signs.phases(xp, right)
+    inverse *= phases
+    right *= phases
+    left = backend.times(Block.of(product), inverse, out=product)
+    return _checked(operand, goal, Solution(left, values, right))
+
+
+def _is_identity(backend: Backend, gram: Array, limit: float) -> bool:
+    # The last column is the likeliest to be off, and saves looking at the rest.
+    if not abs(gram[:-1, -1]).sum() <= limit * len(gram):
+        return False
+    return bool(abs(gram - backend.xp.eye(len(gram), dtype=gram.dtype)).max() <= limit)
 
 
 def _checked(operand: Operand, goal: Goal, found: Solution) -> Solution:
@@ -62,7 +71,8 @@ def _gram(backend: Backend, product: Array) -> Array:
     # Sums of equal terms, as in a constant vector, round the same way every time. Double
     # precision hides that, and is used unless it would cost a noticeable share of the time.
     cheap = product.shape[1] <= 64 or product.size < 1 << 20
-    return backend.gram(Block(product, wide_type(product.dtype) if cheap else product.dtype))[0]
+    dtype = wide_type(product.dtype) if cheap else product.dtype
+    return backend.gram(Block(product, dtype))[0].astype(dtype, copy=False)
 
 
 def shifted_cholesky(backend: Backend, gram: Array, unit: Array) -> tuple[Array, float]:
@@ -80,32 +90,44 @@ def _shifts() -> Iterator[float]:
     yield from (4.0**power for power in range(12))
 
 
-def _cholesky_qr(
-    backend: Backend, goal: Goal, product: Array, gram: Array, noise: Array
-) -> tuple[Array, Array, Array]:
-    """B, T and R with product = (B·T)·R and orthonormal B·T. B overwrites `product`.
-
-    Each column may be changed by its entry of `noise`.
-    """
-    xp, eps = backend.xp, epsilon(product.dtype)
-    if _fill_null_columns(backend, goal, product, gram, noise):
-        gram = _gram(backend, product)
-    total = None
+def _cholesky_qr(backend: Backend, product: Array, gram: Array) -> tuple[Array, Array, Array]:
+    """B, T and R with product = (B·T)·R and orthonormal B·T. B overwrites `product`."""
+    xp, size = backend.xp, len(gram)
+    # The columns before `head` stay as they are; the others were product·mix at the start.
+    head, mix = size, gram[:, :0]
     for _ in range(CHOLESKY_ROUNDS):
         squares = gram.diagonal().real
         if not squares.min() > 0:
             break
-        factor, shift = shifted_cholesky(backend, gram, 16 * eps * squares)
+        factor, shift = shifted_cholesky(backend, gram, 16 * epsilon(product.dtype) * squares)
         inverse = backend.invert_upper(factor)
-        total = factor if total is None else backend.matmul(factor, total)
-        # The rounding of `gram` reaches Q multiplied by the square of this.
-        if shift == 0 and column_norms(inverse * squares[:, None] ** 0.5).max() <= 2:
-            return product, inverse, total
-        backend.times(Block.of(product), inverse, out=product)
-        gram = _gram(backend, product)
+        # The rounding of `gram` reaches each column of Q multiplied by this.
+        leaning = ~(squares @ squared(inverse) <= 4)
+        if shift == 0 and not leaning.any():
+            if head < size:
+                factor[:, head:] = backend.matmul(factor, mix)
+            return product, inverse, factor
+        if head == size:
+            head = int(leaning.argmax())
+            mix = xp.eye(size, size - head, -head, dtype=gram.dtype)
+        carried = backend.matmul(inverse[:head, :head], factor[:head, head:])
+        mix[:head] += backend.matmul(carried, mix[head:])
+        mix[head:] = backend.matmul(factor[head:, head:], mix[head:])
+        backend.times(Block.of(product), inverse[:, head:], out=product[:, head:])
+        _update_gram(backend, product, gram, head)
     q, factor = backend.qr(product)
     factor = factor.astype(gram.dtype)
-    return q, xp.eye(len(gram), dtype=gram.dtype), factor if total is None else factor @ total
+    factor[:, head:] = factor @ mix
+    return q, xp.eye(size, dtype=gram.dtype), factor
+
+
+def _update_gram(backend: Backend, product: Array, gram: Array, head: int) -> None:
+    """Recompute `gram` after the columns from `head` on have changed."""
+    if head < 0.6 * len(gram) or gram.dtype != product.dtype:
+        gram[:] = _gram(backend, product)
+    else:
+        gram[:, head:] = backend.inner(product, product[:, head:])
+        gram[head:, :head] = adjoint(gram[:head, head:])
 
 
 def _fill_null_columns(
@@ -127,27 +149,20 @@ def diagonalise(
     """left·U, S and right·W, where R = U·S·Wᴴ up to `budget` in the Frobenius norm.
 
     Leading rows of the triangular R that are diagonal within the budget are left as they are.
+    Overwrites its arguments.
     """
-    xp, wide = backend.xp, wide_type(factor.dtype)
-    diagonal = factor.diagonal()
-    dropped = xp.cumsum(squared(xp.triu(factor, 1)).sum(axis=1))
-    settled = (dropped <= budget**2) & (xp.cumsum(diagonal != abs(diagonal)) == 0)
-    split, values = int(settled.sum()), abs(diagonal)
+    xp, diagonal = backend.xp, factor.diagonal().copy()
+    places, values = xp.arange(len(factor)), abs(diagonal)
+    factor[places, places] = 0
+    dropped = xp.cumsum(squared(factor).sum(axis=1))
+    factor[places, places] = diagonal
+    split = int(((dropped <= budget**2) & (xp.cumsum(diagonal != values) == 0)).sum())
     if split < len(values):
-        u, values[split:], wh = backend.svd(factor[split:, split:].astype(wide))
-        right = _rotate_tail(backend, right, adjoint(wh))
-        left = None if left is None else _rotate_tail(backend, left, u)
-    if (values[1:] > values[:-1]).any():
-        order = xp.argsort(-values)
-        left, values, right = (
-            None if left is None else left[:, order],
-            values[order],
-            right[:, order],
-        )
-    return left, values, right
-
-
-def _rotate_tail(backend: Backend, vectors: Array, rotation: Array) -> Array:
-    split = vectors.shape[1] - len(rotation)
-    tail = backend.matmul(vectors[:, split:], rotation).astype(vectors.dtype, copy=False)
-    return backend.xp.concatenate([vectors[:, :split], tail], axis=1)
+        u, values[split:], wh = backend.svd(factor[split:, split:])
+        right[:, split:] = backend.matmul(right[:, split:], adjoint(wh))
+        if left is not None:
+            left[:, split:] = backend.matmul(left[:, split:], u)
+    if not (values[1:] > values[:-1]).any():
+        return left, values, right
+    order = xp.argsort(-values)
+    return None if left is None else left[:, order], values[order], right[:, order]

@@ -1,11 +1,13 @@
 """Column moments in one pass: sums and squares, or the whole of AᵀA with probes of its error."""
 
+from typing import Any
+
 import numpy as np
 
 from gpusvd_kernels import pool
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.jit import inline, kernel
-from gpusvd_kernels.panels import Cursor, add_product, pack, start_prefetch
+from gpusvd_kernels.panels import Cursor, add_product, pack, prefetch, start_prefetch
 from gpusvd_kernels.source import (
     Array,
     Source,
@@ -36,12 +38,15 @@ def _sweep_columns(
     for top in range(start, stop, depth):
         height = min(depth, stop - top)
         pack(source, top, height, packed, depth)
+        cursor = start_prefetch(source, top + depth, depth, depth * columns * REGISTERS // width)
         for left in range(0, columns, width):
             total, squares, peak = zero, zero, v.load(out, 2 * columns + left, zero)
             for row in range(height):
                 x = v.load(packed, left * (depth + 1) + row * width, zero)
                 total, squares = v.add(total, x), v.fma(x, x, squares)
                 peak = v.larger_magnitude(peak, x)
+                for _ in range(REGISTERS):
+                    cursor = prefetch(cursor)
             add_tile(out, left, columns, (total, squares))
             v.store(out, 2 * columns + left, peak)
 
@@ -49,7 +54,7 @@ def _sweep_columns(
 def column_moments(source: Source, threads: int) -> tuple[Array, Array, Array]:
     """Each column's sum, sum of squares and largest magnitude. The source is read as float64."""
     columns = round_up(source.columns, panel_width(np.float64))
-    depth = 64 if source.by_columns or columns < 256 else 8
+    depth = 64 if source.by_columns or columns <= 64 else 16 if columns <= 256 else 2
 
     def work(start: int, stop: int) -> Array:
         out = aligned(3 * columns, np.float64)
@@ -59,8 +64,27 @@ def column_moments(source: Source, threads: int) -> tuple[Array, Array, Array]:
     def merge(a: Array, b: Array) -> Array:
         return np.vstack([a[:2] + b[:2], np.maximum(a[2], b[2])])
 
-    total = pool.fold(work, merge, source.rows, 256 * depth, threads)[:, : source.columns]
+    total = pool.fold(work, merge, source.rows, 4096, threads)[:, : source.columns]
     return total[0], total[1], total[2]
+
+
+@inline
+def _add_dots(sums: Any, x: Any, probes: Array, at: int) -> Any:
+    columns = len(probes) // PROBES
+    return (
+        v.fma(x, v.load(probes, at, x), sums[0]),
+        v.fma(x, v.load(probes, at + columns, x), sums[1]),
+        v.fma(x, v.load(probes, at + 2 * columns, x), sums[2]),
+        v.fma(x, v.load(probes, at + 3 * columns, x), sums[3]),
+    )
+
+
+@inline
+def _store_images(images: Array, row: int, sums: Any) -> None:
+    at = row * SIDE
+    images[at], images[at + 1] = v.lane_sum(sums[0]), v.lane_sum(sums[1])
+    images[at + 2], images[at + 3] = v.lane_sum(sums[2]), v.lane_sum(sums[3])
+    images[at + PROBES] = 1.0
 
 
 @inline
@@ -71,19 +95,15 @@ def _add_probes(
     zero = v.zeros(probes, 1)
     lanes, width = v.lanes(zero), v.lanes(v.zeros(packed, REGISTERS))
     columns = len(probes) // PROBES
-    for row in range(height):
-        a = b = c = d = zero
+    for row in range(0, height, 2):  # two rows make enough independent sums to hide FMA latency
+        first = second = repeat(zero, PROBES)
         for left in range(0, columns, width):
             for j in range(0, width, lanes):
-                x = v.load(packed, left * (DEPTH + 1) + row * width + j, zero)
-                a = v.fma(x, v.load(probes, left + j, zero), a)
-                b = v.fma(x, v.load(probes, columns + left + j, zero), b)
-                c = v.fma(x, v.load(probes, 2 * columns + left + j, zero), c)
-                d = v.fma(x, v.load(probes, 3 * columns + left + j, zero), d)
-        at = row * SIDE
-        images[at], images[at + 1] = v.lane_sum(a), v.lane_sum(b)
-        images[at + 2], images[at + 3] = v.lane_sum(c), v.lane_sum(d)
-        images[at + 4] = 1.0
+                at = left * (DEPTH + 1) + row * width + j
+                first = _add_dots(first, v.load(packed, at, zero), probes, left + j)
+                second = _add_dots(second, v.load(packed, at + width, zero), probes, left + j)
+        _store_images(images, row, first)
+        _store_images(images, row + 1, second)
     tile = repeat(v.zeros(probes, REGISTERS), SIDE)
     for left in range(0, columns, width):
         for j in range(0, width, v.lanes(tile[0])):

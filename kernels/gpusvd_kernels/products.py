@@ -141,7 +141,7 @@ def times(source: Source, right: Array, threads: int) -> Array:
 
 def transpose_times(source: Source, left: Array, threads: int) -> Array:
     """Aᵀ·left, in float64."""
-    return _run(source, None, np.require(left, source.shift.dtype, "CW"), threads)
+    return _run(source, None, np.require(left, source.shift.dtype, ["C", "W"]), threads)
 
 
 def normal_times(source: Source, right: Array, threads: int) -> Array:

@@ -8,8 +8,8 @@ from gpusvd_kernels.jit import VECTOR_BITS
 from gpusvd_kernels.vector import INT64, Emitter, emits, primitive
 
 # Rows, and registers per row, of the tile that fills most of the register file of AVX-512,
-# AVX2 and NEON.
-ROWS, REGISTERS = {512: (8, 2), 256: (4, 3), 128: (4, 4)}[VECTOR_BITS]
+# AVX2 and NEON. LLVM compiles a vector to scalars unless its length is a power of two.
+ROWS, REGISTERS = {512: (8, 2), 256: (4, 2), 128: (4, 4)}[VECTOR_BITS]
 
 
 @primitive

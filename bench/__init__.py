@@ -1,0 +1,1 @@
+"""Benchmarks beside the fastest peers. Run `python -m bench --help`."""

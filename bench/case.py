@@ -1,0 +1,79 @@
+"""A benchmark case, and how it is timed."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpusvd.comparison.accuracy import Errors
+
+# Idle BLAS threads spin for about this long, and would slow whoever runs next.
+SETTLE_SECONDS = 0.15
+# A short call is repeated for this long in each turn.
+TURN_SECONDS = 0.1
+# A peer this far behind the best peer after one turn gets no more.
+OUT_OF_THE_RACE = 1.6
+
+
+@dataclass
+class Case:
+    """Our call and the peers' calls on one input."""
+
+    name: str
+    #: The least ratio of the best peer's time to ours that counts as met.
+    floor: float
+    ours: Callable[[], Any]
+    peers: dict[str, Callable[[], Any]]
+    #: The errors of our result or of a peer's.
+    errors: Callable[[Any], Errors]
+    #: Waits for a device.
+    finish: Callable[[], None] = lambda: None
+
+
+class Measurement(NamedTuple):
+    """Median times, and errors as shares of what the contract allows."""
+
+    name: str
+    method: str
+    seconds: float
+    peer: str
+    peer_seconds: float
+    ratio: float
+    floor: float
+    residual: float
+    error: float
+    peer_error: float
+
+
+def measure(case: Case, rounds: int, settle: float = SETTLE_SECONDS) -> Measurement:
+    """Warm up, then time all contestants in turn, so that a noisy machine slows each alike."""
+    result = case.ours()
+    method, errors = result.report.method, case.errors(result)
+    calls = {"gpusvd": case.ours, **case.peers}
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    results = {}
+    for _ in range(rounds):
+        for name in list(calls):
+            time.sleep(settle)
+            seconds, results[name] = _turn(calls[name], case.finish, TURN_SECONDS * bool(settle))
+            times[name].append(seconds)
+        peer = min(case.peers, key=lambda name: statistics.median(times[name]))
+        for name in case.peers:
+            if min(times[name]) > OUT_OF_THE_RACE * max(times[peer]):
+                calls.pop(name, None)
+    ours, theirs = (statistics.median(times[name]) for name in ("gpusvd", peer))
+    shares = errors.share_of_contract, case.errors(results[peer]).share_of_contract
+    return Measurement(
+        case.name, method, ours, peer, theirs, theirs / ours, case.floor, errors.residual, *shares
+    )
+
+
+def _turn(call: Callable[[], Any], finish: Callable[[], None], least: float) -> tuple[float, Any]:
+    times: list[float] = []
+    while not times or sum(times) < least:
+        started = time.perf_counter()
+        result = call()
+        finish()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times), result

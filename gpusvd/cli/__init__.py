@@ -1,0 +1,46 @@
+"""The `gpusvd` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from gpusvd.cli import demo, doctor, eigh, pca, svd, transform
+from gpusvd.cli.console import note
+from gpusvd.errors import BackendError, ConvergenceError, InputError
+
+app = typer.Typer(
+    help="Fast SVD, eigendecomposition and PCA, with every answer checked.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (pca.pca, transform.transform, svd.svd, eigh.eigh, doctor.doctor, demo.demo):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for bad input, 1 for no result."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        status = app(list(arguments) or ["--help"], prog_name="gpusvd", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would try to flush again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except (InputError, BackendError, MemoryError) as error:
+        return _fail(str(error) or "out of memory", 2)
+    except ConvergenceError as error:
+        return _fail(str(error), 1)
+    return int(status or 0)
+
+
+def _fail(message: str, status: int) -> int:
+    note(f"error: {message}")
+    return status

@@ -1,0 +1,40 @@
+"""gpusvd eigh"""
+
+from typing import Annotated
+
+import typer
+
+from gpusvd import linalg
+from gpusvd.cli import console, options
+from gpusvd.export import folder
+from gpusvd.readers import Selection
+from gpusvd.solvers import Which
+
+FILES = ("eigenvalues.npy", "eigenvectors.npy")
+
+
+def eigh(
+    file: options.File,
+    k: options.Count = None,
+    which: Annotated[Which, typer.Option(help="Which values -k keeps.")] = "largest",
+    uplo: Annotated[
+        str | None, typer.Option(metavar="L|U", help="Read only the lower or upper triangle.")
+    ] = None,
+    drop: options.Drop = None,
+    header: options.Header = None,
+    out: options.Folder = None,
+    as_json: options.Json = False,
+    method: Annotated[str, typer.Option(help="auto, direct or randomized.")] = "auto",
+    backend: options.Backend = "auto",
+) -> None:
+    """Eigenvalues of a symmetric matrix, ascending; with --out, its eigenvectors too."""
+    options.protect([file], out, FILES)
+    matrix = options.read(file, Selection(None, drop or (), header)).values
+    result = linalg.eigh(matrix, uplo, k=k, which=which, method=method, backend=backend)
+    if out is not None:
+        folder.write_arrays(out, dict(zip(FILES, result, strict=True)))
+        console.note(f"wrote {', '.join(FILES)} to {out}")
+    if as_json:
+        console.print_json(result.report, shape=matrix.shape, eigenvalues=result.eigenvalues)
+    else:
+        console.print_values("Eigenvalue", result.eigenvalues, result.report)

@@ -1,0 +1,51 @@
+"""The arguments that several commands share, and the steps that go with them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpusvd.cli.console import note
+from gpusvd.errors import InputError
+from gpusvd.readers import Selection, Table, read_table
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV or .npy file.")]
+Count = Annotated[int | None, typer.Option("-k", metavar="N", help="Compute only N values.")]
+Label = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="A column of labels, by name or position from 1."),
+]
+Drop = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the first row holds names, if in doubt."),
+]
+Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write results here.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
+Method = Annotated[str, typer.Option(help="auto, direct, gram or randomized.")]
+Backend = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+
+
+def read(path: Path, selection: Selection) -> Table:
+    """Read a table, and say on stderr how it was read."""
+    table = read_table(path, selection)
+    rows, columns = table.values.shape
+    note(f"{path.name}: {rows} rows × {columns} columns of numbers ({table.description})")
+    if table.labels:
+        note(f"set aside as labels: {', '.join(name for name, _ in table.labels)}")
+    return table
+
+
+def protect(inputs: Iterable[Path], folder: Path | None, names: Iterable[str]) -> None:
+    """Refuse, before any work, to write these files into `folder` if one is an input."""
+    if folder is None:
+        return
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"cannot write into {folder}, which is not a folder")
+    targets = [folder / name for name in names if (folder / name).exists()]
+    for source in inputs:
+        if any(target.samefile(source) for target in targets):
+            raise InputError(f"the output would overwrite the input {source}; change --out")

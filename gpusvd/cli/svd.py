@@ -1,0 +1,31 @@
+"""gpusvd svd"""
+
+from gpusvd import linalg
+from gpusvd.cli import console, options
+from gpusvd.export import folder
+from gpusvd.readers import Selection
+
+FILES = ("U.npy", "S.npy", "Vh.npy")
+
+
+def svd(
+    file: options.File,
+    k: options.Count = None,
+    drop: options.Drop = None,
+    header: options.Header = None,
+    out: options.Folder = None,
+    as_json: options.Json = False,
+    method: options.Method = "auto",
+    backend: options.Backend = "auto",
+) -> None:
+    """Singular values of a matrix; with --out, its thin factors too."""
+    options.protect([file], out, FILES)
+    matrix = options.read(file, Selection(None, drop or (), header)).values
+    result = linalg.svd(matrix, full_matrices=False, k=k, method=method, backend=backend)
+    if out is not None:
+        folder.write_arrays(out, dict(zip(FILES, result, strict=True)))
+        console.note(f"wrote {', '.join(FILES)} to {out}")
+    if as_json:
+        console.print_json(result.report, shape=matrix.shape, singular_values=result.S)
+    else:
+        console.print_values("Singular value", result.S, result.report)

@@ -1,0 +1,56 @@
+"""A PCA as CSV tables."""
+
+import re
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from gpusvd.analysis import PCAModel
+from gpusvd.arrays import Array
+
+#: A name, and labels or numbers.
+Column = tuple[str, list[str] | Array]
+
+
+def component_names(count: int) -> list[str]:
+    """PC1, PC2, ..."""
+    return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def score_table(scores: Array, labels: Sequence[Column]) -> list[Column]:
+    """One row per sample: its labels, then its scores."""
+    return [*labels, *zip(component_names(scores.shape[1]), scores.T, strict=True)]
+
+
+def loading_table(model: PCAModel, features: list[str]) -> list[Column]:
+    """One row per feature: its weight in each unit-length component."""
+    return score_table(model.components.T, [("feature", features)])
+
+
+def variance_table(model: PCAModel) -> list[Column]:
+    """One row per component."""
+    return [
+        ("component", component_names(len(model.components))),
+        ("singular_value", model.singular_values),
+        ("explained_variance", model.explained_variance),
+        ("explained_variance_ratio", model.explained_variance_ratio),
+        ("cumulative_ratio", model.explained_variance_ratio.cumsum()),
+    ]
+
+
+def write_csv(stream: BinaryIO, columns: Sequence[Column]) -> None:
+    """Write UTF-8 CSV with a header, and numbers in full precision."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    arrays = [
+        pa.array(list(map(_as_text, values)), pa.string()) if isinstance(values, list) else values
+        for _, values in columns
+    ]
+    csv.write_csv(pa.table(arrays, names=[_as_text(name) for name, _ in columns]), stream)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    formula = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    number = formula and re.fullmatch(r"[-+][\d.,]*(\d[eE][-+]?\d+)?", cell)
+    return f"'{cell}" if formula and not number else cell
