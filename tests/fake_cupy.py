@@ -181,7 +181,7 @@ class ndarray:
         return _wrap(_raw(self).argmax(axis))
 
     conj = _operator(np.conjugate)
-    diagonal, swapaxes = _view("diagonal"), _view("swapaxes")
+    diagonal, swapaxes, reshape = map(_view, ("diagonal", "swapaxes", "reshape"))
     sum, var = _reduction("sum", True), _reduction("var", True)
     max, min, any, all = (_reduction(name, False) for name in ("max", "min", "any", "all"))
     __bool__, __int__, __float__ = map(_synchronising, (bool, int, float))

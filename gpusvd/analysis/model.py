@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusvd.analysis.projection import Projection
 from gpusvd.arrays import Array, epsilon
-from gpusvd.backends import CPU, move
+from gpusvd.backends import CPU, home_of, move
 from gpusvd.dispatch import Abandoned, Report
 from gpusvd.errors import InputError
 from gpusvd.files import write_atomically
@@ -46,7 +46,7 @@ class PCAModel:
     @property
     def explained_variance(self) -> Array:
         """The variance of each component's scores, with divisor n_samples - 1."""
-        return self._deviations() ** 2
+        return home_of(self.singular_values).put(self._deviations() ** 2)
 
     def transform(self, x: Any) -> Array:
         """The scores (rows, k) of `x`, where `x` lives. Named columns are matched by name."""
@@ -72,20 +72,20 @@ class PCAModel:
 
     def __repr__(self) -> str:
         count, columns = self.components.shape
-        share = float(self.explained_variance_ratio.sum())
+        share = move(self.explained_variance_ratio, CPU).sum()
         return (
             f"<PCAModel: {count} components of {self.n_samples} rows × {columns} features, "
             f"{share:.1%} of the variance>"
         )
 
     def _deviations(self) -> Array:
-        return self.singular_values / (self.n_samples - 1) ** 0.5
+        return move(self.singular_values, CPU) / (self.n_samples - 1) ** 0.5
 
     def projection(self) -> Projection:
         """The map between rows and scores."""
         spreads = None
         if self.whiten:
-            spreads = move(self._deviations(), CPU).astype(np.float64)
+            spreads = self._deviations().astype(np.float64)
             # Scores along a component of no variance are rounding; whitening would blow them up.
             spreads[spreads <= 10 * epsilon(self.components.dtype) * spreads[0]] = 0
         return Projection(self.components, self.mean, self.scale, self.features, spreads)

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from gpusvd.arrays import Array, DType, adjoint, squared, wide_type
+from gpusvd.backends import sums
 from gpusvd.backends.block import Block
 from gpusvd_kernels import pool
 
@@ -93,9 +94,9 @@ class Backend(ABC):
 
     def inner(self, a: Array, b: Array, exact: bool = False) -> Array:
         """aᴴ·b, for matrices or stacks that may be tall. `exact` multiplies in double precision."""
-        dtype = wide_type(a.dtype) if exact else a.dtype
+        dtype = wide_type(a.dtype) if exact else np.result_type(a.dtype, b.dtype)
         if a.ndim > 2 or (len(a) <= 1024 and a.size * b.shape[1] < THREADED_WORK):
-            return adjoint(a.astype(dtype, copy=False)) @ b
+            return sums.inner(a.astype(dtype, copy=False), b.astype(dtype, copy=False))
         return Backend.adjoint_times(self, Block(a, dtype), b)
 
     def threads(self, block: Block, width: int) -> int:
@@ -106,7 +107,7 @@ class Backend(ABC):
         """Each column's sum, sum of squared magnitudes, and largest magnitude."""
 
         def work(x: Array, _: slice) -> Moments:
-            return x.sum(axis=0), squared(x).sum(axis=0), abs(x).max(axis=0)
+            return sums.column_sums(x), sums.column_sums(squared(x)), abs(x).max(axis=0)
 
         block = block._replace(dtype=wide_type(block.dtype))
         return self._fold(block, work, self.merge_moments, 1)
@@ -123,12 +124,12 @@ class Backend(ABC):
         wide, xp = wide_type(block.dtype), self.xp
 
         def work(x: Array, _: slice) -> tuple[Array, Array]:
-            gram = (adjoint(x) @ x).astype(wide, copy=False)
+            gram = sums.inner(x, x).astype(wide, copy=False)
             if probes is None:
                 return gram, 0
             x = x.astype(wide, copy=False)
             images = xp.concatenate([x @ probes, xp.ones((len(x), 1), wide)], axis=1)
-            return gram, adjoint(adjoint(images) @ x)
+            return gram, adjoint(sums.inner(images, x))
 
         return self._fold(block, work, add_pairs, block.data.shape[1])
 
@@ -152,7 +153,7 @@ class Backend(ABC):
         wide = wide_type(block.dtype)
 
         def work(x: Array, rows: slice) -> Array:
-            return (adjoint(left[rows].astype(x.dtype, copy=False)) @ x).astype(wide, copy=False)
+            return sums.inner(left[rows].astype(x.dtype, copy=False), x).astype(wide, copy=False)
 
         return adjoint(self._fold(block, work, operator.iadd, left.shape[1]))
 
@@ -161,7 +162,7 @@ class Backend(ABC):
         right, wide = right.astype(block.dtype, copy=False), wide_type(block.dtype)
 
         def work(x: Array, _: slice) -> Array:
-            return (adjoint(x @ right) @ x).astype(wide, copy=False)
+            return sums.inner(x @ right, x).astype(wide, copy=False)
 
         return adjoint(self._fold(block, work, operator.iadd, right.shape[1]))
 
@@ -184,7 +185,7 @@ class Backend(ABC):
     ) -> Result:
         """Merge `work(centred rows, their slice)`, a product with `width` vectors, over slabs."""
         rows, columns = block.data.shape
-        fit = self.slab_bytes // (columns * block.dtype.itemsize)
+        fit = self.slab_bytes // (max(columns, 1) * block.dtype.itemsize)
         # Each slab also reads or writes a columns×width matrix, so it needs enough rows to pay.
         slab = max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16)
 

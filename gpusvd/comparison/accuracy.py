@@ -18,7 +18,7 @@ class Errors(NamedTuple):
 
 
 def _double(a: Array) -> Array:
-    return np.asarray(a, np.result_type(a, np.float64))
+    return np.asarray(a, np.complex128 if np.iscomplexobj(a) else np.float64)
 
 
 def _orthogonality(*bases: Array) -> float:
@@ -47,6 +47,7 @@ def leading_errors(
     top = top or float(abs(s).max()) or 1
     a, s, v = _double(a), _double(s) / top, _double(vh).conj().T
     images = a @ v / top
+    bases = [v] if u is None else [v, _double(u)]
     if u is None:
         u, r = np.linalg.qr(images)
         u = u * np.where(r.diagonal().real < 0, -1, 1)
@@ -54,7 +55,7 @@ def leading_errors(
     differences = (images - u * s, (u.conj().T @ a).conj().T / top - v * s)
     residuals = np.maximum(*(np.linalg.norm(d, axis=0) for d in differences))
     allowed = (1e-4 if eps > 1e-10 else 1e-6) * abs(s) + 50 * eps
-    orthogonality = _orthogonality(u, v)
+    orthogonality = _orthogonality(*bases)
     share = np.max([(residuals / allowed).max(), orthogonality / (100 * eps)])
     return Errors(float(residuals.max()), orthogonality, float(share))
 
@@ -63,10 +64,11 @@ def standardised(x: Array, center: bool = True, scale: bool = False) -> Array:
     """The matrix that PCA decomposes, in double precision."""
     x = _double(x)
     centred = x - x[0]  # exact where the offset is large
-    centred -= centred.mean(axis=0)
+    centred -= centred.mean(axis=0, dtype=np.result_type(x, np.longdouble)).astype(x.dtype)
     if not scale:
         return centred if center else x
     sizes = abs(centred).max(axis=0)
     sizes[sizes == 0] = 1
-    deviations = (centred / sizes).std(axis=0, ddof=1) * sizes
+    squares = (abs(centred / sizes) ** 2).sum(axis=0, dtype=np.longdouble).astype(np.float64)
+    deviations = np.sqrt(squares / (len(x) - 1)) * sizes
     return (centred if center else x) / np.where(deviations > 0, deviations, 1)

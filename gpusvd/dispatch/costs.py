@@ -12,11 +12,11 @@ from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.solvers import gram, krylov
 
-# Times n³, with and without vectors.
-SVD_WORK = {True: 30, False: 16}
-EIGH_WORK = {True: 12, False: 7}
-# Panels of a factorization run at memory speed: this many flops' worth per entry.
-PANEL_WORK = 3000
+# Factors of n³ and n², with and without vectors.
+SVD_WORK = {True: (24, 9000), False: (14, 3000)}
+EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
+# Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
+QR_WORK = {True: (20, 3000), False: (8, 1600)}
 
 
 class Cost(NamedTuple):
@@ -46,9 +46,13 @@ class Model:
     def cost(self, method: str) -> Cost:
         """A method's cost, with the transfer of the input if it lives elsewhere."""
         seconds, memory = getattr(self, f"_{method}")()
-        if self.goal.full_matrices and method != "direct":
-            seconds += self._factorization(8 * self.m**2 * self.n, self.rate) * (self.m > self.n)
-            memory += 2 * self.m**2 * self.size
+        if self.goal.full_matrices and self.m > self.n:
+            # Only LAPACK's QR completes a basis, so the other methods pay for that on top.
+            work = 4 * self.m**2 * self.n + self._cubic(QR_WORK[True]) * self.m / self.n * (
+                method != "direct"
+            )
+            seconds += self._factorization(work, self.rate) * self.members
+            memory += 2 * self.m**2 * self.wide_size * (method != "direct")
         if self.request.on_device != (self.processor.backend == "cuda"):
             seconds += self.input_bytes / self.processor.link
             memory += self.input_bytes
@@ -66,47 +70,49 @@ class Model:
     def _factorization(self, work: float, rate: float) -> float:
         return work * self.processor.factorization_penalty / rate
 
+    def _cubic(self, factors: tuple[int, int]) -> float:
+        return (factors[0] * self.n + factors[1]) * self.n**2
+
     def _step(self, product_seconds: float) -> float:
         basis = min(self.n, krylov.basis_size(self.k, self.width))
-        work = 12 * self.n * basis * self.width + basis**3
+        work = 32 * self.n * basis * self.width + basis**3
         return product_seconds + work / self.double_rate + self.processor.step_seconds
 
     def _steps(self) -> float:
         """For a decaying spectrum. On a flat one the solver may hand over."""
-        return 9 + 2.2 * self.k / self.width
+        return 11 + 2.5 * self.k / self.width
 
     def _direct(self) -> tuple[float, float]:
         m, n, leading = self.m, self.n, self.goal.k is not None and self.members == 1
         vectors = self.goal.right or leading
-        rate, size = (self.double_rate, self.wide_size) if leading else (self.rate, self.size)
-        panels = m * n * min(PANEL_WORK, 40 * n) * (1 + self.long_vectors) / 2
+        by_blocks = leading and not self.long_vectors and m >= 2 * n
+        in_double = by_blocks or (leading and self.request.task == "eigh")
+        rate, size = (self.double_rate, self.wide_size) if in_double else (self.rate, self.size)
         if self.request.task == "eigh":
-            work, entries = EIGH_WORK[vectors] * n**3 + panels, (4 if vectors else 1) * n * n
+            work, entries = self._cubic(EIGH_WORK[vectors]), (4 if vectors else 1) * n * n
         else:
-            long = m * m if self.goal.full_matrices else m * n * self.long_vectors
-            work = SVD_WORK[vectors] * n**3 + (m - n) * (6 * n * n + 10 * long * n / m) + panels
-            by_blocks = leading and not self.long_vectors
-            entries = (0 if by_blocks else 2 * m * n) + long + 8 * n * n * vectors
-        overhead = self.processor.step_seconds * (2 if leading else 0.2)
-        return self._factorization(
-            work, rate
-        ) * self.members + overhead, entries * size * self.members
+            with_u = vectors and not by_blocks
+            work = self._cubic(SVD_WORK[vectors]) + self._cubic(QR_WORK[with_u]) * (m - n) / n
+            entries = (0 if by_blocks else 2 * m * n) + (8 * n * n) * vectors
+            entries += m * m if self.goal.full_matrices else m * n * with_u
+        overhead = self.processor.step_seconds * (1 if leading else 0.3)
+        seconds = self._factorization(work, rate) * self.members + overhead
+        return seconds, entries * size * self.members
 
     def _gram(self) -> tuple[float, float]:
         m, n, k = self.m, self.n, self.k
-        seconds = self._pass(1.15 * n + 40) + self.processor.step_seconds
+        seconds = self._pass(1.25 * n + 100) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
-        if self.long_vectors and k == n:
-            seconds += self._factorization(EIGH_WORK[True] * n**3 + n * n * PANEL_WORK, self.rate)
-        elif n >= gram.ITERATE_FROM and k <= n // 16:
-            seconds += 2 * self._steps() * self._step(n * n * 8 / self.processor.bandwidth)
+        if gram.iterates(n, k):
+            seconds += self._steps() * self._step(n * n * 16 / self.processor.bandwidth)
         else:
-            work = EIGH_WORK[k > n // 8] * n**3 + n * n * PANEL_WORK / 2
-            seconds += self._factorization(work, self.double_rate)
+            rate = self.rate if self.long_vectors and k == n else self.double_rate
+            seconds += self._factorization(self._cubic(EIGH_WORK[k > n // 8]), rate)
         if self.long_vectors:
             return seconds + self._finish(), memory + self._finish_memory()
-        if self.goal.k is None:  # all values, to the full contract, usually take a second pass
-            seconds += (3 * m * n * n + 4 * n**3) / self.double_rate
+        # The last values of a square matrix are small, and values alone have the full contract.
+        if k == n and (m < 1.1 * n or (self.goal.k is None and m < 4 * n)):
+            seconds += self._factorization(self._cubic(SVD_WORK[True]), self.double_rate)
         return seconds, memory
 
     def _randomized(self) -> tuple[float, float]:
@@ -118,8 +124,8 @@ class Model:
     def _finish(self) -> float:
         """Forming U and checking the result."""
         m, k = self.m, self.k
-        small = 3 * m * k * k / self.rate + (3 * k**3 + 1500 * k * k) / self.double_rate
-        return self._pass(2 * k) + 2 * self._pass(16) + small + 2 * self.processor.step_seconds
+        small = 3 * m * k * k / self.rate + k**3 / self.rate + 8000 * k * k / self.double_rate
+        return self._pass(2 * k) + 2 * self._pass(16) + small + self.processor.step_seconds
 
     def _finish_memory(self) -> float:
         copies = 1 if self.goal.k is None else 3

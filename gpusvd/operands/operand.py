@@ -9,13 +9,13 @@ from functools import cached_property, reduce
 import numpy as np
 
 from gpusvd.arrays import Array, DType, adjoint, conjugate, slabs, wide_type
-from gpusvd.backends import Affine, Block
+from gpusvd.backends import Affine, Backend, Block
 from gpusvd.backends.base import add_pairs
 from gpusvd.errors import InputError
 from gpusvd.operands import scaling as scalings
 from gpusvd.operands.inputs import require_finite
 from gpusvd.operands.scaling import Scaling, make_affine
-from gpusvd.operands.source import Source
+from gpusvd.operands.source import Dense, Source
 
 # Entries of A·V that `gram_of_product` holds at a time.
 PRODUCT_ENTRIES = 1 << 22
@@ -42,6 +42,13 @@ class Operand:
         self.backend, self.shape, self.dtype = source.backend, source.shape, source.dtype
         self.tally = tally or Tally()
         self._scaling: Scaling | None = None
+
+    @classmethod
+    def of_safe(cls, backend: Backend, matrix: Array, norm: float) -> "Operand":
+        """A floating-point matrix that is known to be finite and to need no gain."""
+        operand, zeros = cls(Dense(backend, matrix, matrix.dtype)), np.zeros(matrix.shape[1])
+        operand._scaling = Scaling(zeros, zeros, zeros + 1, 1.0, norm)
+        return operand
 
     @property
     def scaling(self) -> Scaling:

@@ -11,7 +11,8 @@ from gpusvd.arrays import Array, DType, squared, wide_type
 from gpusvd.backends import Affine, Backend
 from gpusvd.operands.source import Source
 
-SAMPLE_ROWS = 256
+# The mean is estimated from this many entries, in 4 to 256 rows.
+SAMPLE_ENTRIES = 1 << 15
 # Norms between the inverse of this and this can be squared, twice over in float64, without
 # overflow or loss to underflow.
 SAFE_NORM = 2.0**32
@@ -62,7 +63,7 @@ def estimate_mean(source: Source) -> Array:
 
     It is exact for a constant column, and is a number of the source's type.
     """
-    rows = source.backend.get(source.sample(SAMPLE_ROWS))
+    rows = source.backend.get(source.sample(min(256, max(4, SAMPLE_ENTRIES // source.shape[1]))))
     sample = rows.astype(wide_type(source.dtype))
     first = sample[0].copy()
     sample -= first

@@ -22,6 +22,8 @@ EXACT_WIDTH = 16
 # Eight probes understate a norm by this factor once in 7,000 times. An estimate that is within
 # this factor of its limit is replaced by an exact measurement.
 DOUBT = 4
+# The share of a limit that a measured error may take. The rest covers the measurement's own error.
+MARGIN = 0.8
 
 
 def probes(backend: Backend, goal: Goal, rows: int, dtype: DType, count: int = PROBES) -> Array:
@@ -62,7 +64,7 @@ def orthonormal(backend: Backend, goal: Goal, q: Array, limit: float) -> None:
         products = backend.inner(q, q[:, doubtful], exact=True)
         products[doubtful, xp.arange(len(doubtful))] -= 1
         error = abs(products).max()
-    require(error, limit, "the loss of orthogonality")
+    require(error, MARGIN * limit, "the loss of orthogonality")
 
 
 def full(
@@ -89,10 +91,8 @@ def full(
     difference = backend.matmul(left[..., :count], scaled)
     difference -= times(z)
     ratio = backend.sum_squares(difference) / (squares + TINY)
-    # An estimate must leave room for its own error.
-    residual = require(ratio.max() ** 0.5, limit if z is None else 0.8 * limit, "the residual")
-    for vectors in (left,) if left is right else (left, right):
-        orthonormal(backend, goal, vectors, limit)
+    residual = require(ratio.max() ** 0.5, MARGIN * limit, "the residual")
+    _both_orthonormal(backend, goal, found, limit)
     return Solution(left, values, right, residual)
 
 
@@ -106,27 +106,42 @@ def values_only(values: Array, squares: Array, limit: float, trace: Array | None
     return require(error, limit, "the error in the Frobenius norm")
 
 
-def normal_equations(factor: Array, z: Array, images: Array, operand: Operand) -> None:
+def normal_equations(factor: Array, z: Array, images: Array, operand: Operand) -> float:
     """Require factorᴴ·factor·z to match `images`, which is AᴴA·z from a pass of its own."""
     error = column_norms(adjoint(factor) @ (factor @ z) - images).max()
     limit = DOUBT * contract.FULL * epsilon(operand.dtype)
-    require(error / (operand.scaling.norm**2 + TINY), limit, "the error in the triangular factor")
+    return require(
+        error / (operand.scaling.norm**2 + TINY), limit, "the error in the triangular factor"
+    )
 
 
-def leading(operand: Operand, goal: Goal, found: Solution, top: float) -> Solution:
-    """Check leading singular triplets, or eigenpairs, whose largest magnitude is `top`."""
+def leading(
+    operand: Operand, goal: Goal, found: Solution, top: float, images: Array | None = None
+) -> Solution:
+    """Check leading singular triplets, or eigenpairs, whose largest magnitude is `top`.
+
+    `images` is A·V, if the caller has it, which saves a pass.
+    """
     left, values, right, _ = found
     assert left is not None and right is not None
     backend, forward, backward = operand.backend, operand.times, operand.adjoint_times
     limits = contract.allowed(values.astype(np.float64), top, goal.tol, operand.dtype)
-    sides = [(forward, backward, right, left), (backward, forward, left, right)]
-    worst = 0.0
-    for apply, reverse, source, image in sides[: 1 if left is right else 2]:
-        errors = _residuals(backend, goal, apply, reverse, source, image * values, limits)
-        require((errors / (limits + TINY)).max(), 1, "a residual, as a share of its limit,")
-        worst = max(worst, float(errors.max()))
-        orthonormal(backend, goal, source, contract.FULL * epsilon(operand.dtype))
-    return found._replace(residual=worst / (top + TINY))
+    if images is None:
+        errors = _residuals(backend, goal, forward, backward, right, left * values, limits)
+    else:
+        errors = column_norms(images - left * values)
+    if left is not right:
+        others = _residuals(backend, goal, backward, forward, left, right * values, limits)
+        errors = backend.xp.maximum(errors, others)
+    require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
+    _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
+    return found._replace(residual=float(errors.max()) / (top + TINY))
+
+
+def _both_orthonormal(backend: Backend, goal: Goal, found: Solution, limit: float) -> None:
+    orthonormal(backend, goal, found.right, limit)
+    if found.left is not found.right:
+        orthonormal(backend, goal, found.left, limit)
 
 
 def _residuals(

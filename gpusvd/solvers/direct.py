@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint, epsilon, wide_type
 from gpusvd.backends import Backend
-from gpusvd.operands import Dense, Operand
+from gpusvd.errors import RouteError
+from gpusvd.operands import Operand
 from gpusvd.operands.inputs import Names
 from gpusvd.solvers import check, contract, ritz
 from gpusvd.solvers.balance import Balanced, balance
@@ -16,14 +18,19 @@ from gpusvd.solvers.types import Goal, Solution, Which
 
 def svd(operand: Operand, goal: Goal) -> Solution:
     """The SVD of an operand."""
-    backend, names = operand.backend, operand.source.names
-    if goal.k is None:
-        matrix, gain = operand.whole(operand.dtype)
-        found = array_svd(backend, matrix, goal, names)
+    rows, columns = operand.shape
+    if goal.k is None or goal.left or rows < 2 * columns:
+        (matrix, gain), error = operand.whole(operand.dtype), 0.0
     else:
-        matrix, gain = _reduce(operand, goal)
-        found = _with_drivers(backend, matrix, goal, names, _leading_svd)
-    return found if gain == 1 else found._replace(values=found.values / gain)
+        # R has the same σ and V as A, and needs no copy of it.
+        matrix, gain = operand.triangular(), operand.scaling.gain
+        z = check.probes(operand.backend, goal, columns, matrix.dtype)
+        error = check.normal_equations(matrix, z, operand.normal_times(z), operand)
+    solve = _full_svd if goal.k is None else _leading_svd
+    left, values, right, residual = _with_drivers(
+        operand.backend, matrix, goal, operand.source.names, solve
+    )
+    return Solution(left, values if gain == 1 else values / gain, right, max(residual, error))
 
 
 def eigh(operand: Operand, goal: Goal) -> Solution:
@@ -31,6 +38,7 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
     backend, names = operand.backend, operand.source.names
     if goal.k is None:
         return array_eigh(backend, operand.whole(operand.dtype)[0], goal, names)
+    # In single precision LAPACK can miss the floor of the contract for leading values.
     matrix, _ = operand.whole(wide_type(operand.dtype))
     return _with_drivers(backend, matrix, goal, names, _leading_eigh)
 
@@ -66,10 +74,14 @@ def _with_drivers(
     return found if balanced.gain is None else found._replace(values=found.values / balanced.gain)
 
 
+def _is_last(goal: Goal) -> bool:
+    """Whether no route is left to do better, so that LAPACK's own standard has to do."""
+    return math.isinf(goal.patience)
+
+
 def _limit(a: Array, goal: Goal) -> float:
-    """The contract, or LAPACK's own standard when no route is left to do better."""
-    last = math.isinf(goal.patience)
-    return epsilon(a.dtype) * max(contract.FULL, contract.LAPACK * max(a.shape[-2:]) * last)
+    lapack = contract.LAPACK * max(a.shape[-2:]) if _is_last(goal) else 0
+    return epsilon(a.dtype) * max(contract.FULL, lapack)
 
 
 def _check_full(backend: Backend, a: Balanced, goal: Goal, found: Solution) -> Solution:
@@ -99,39 +111,32 @@ def _full_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Soluti
     return _check_full(backend, a, goal, Solution(vectors, values, vectors))
 
 
-def _reduce(operand: Operand, goal: Goal) -> tuple[Array, float]:
-    """A matrix with the wanted triplets, and the gain in it: R if U is not wanted, else A.
-
-    It is in double precision, since LAPACK alone may miss the contract's floor in single.
-    """
-    rows, columns = operand.shape
-    if goal.left or rows < 2 * columns:
-        return operand.whole(wide_type(operand.dtype))
-    factor = operand.triangular()
-    z = check.probes(operand.backend, goal, columns, factor.dtype)
-    check.normal_equations(factor, z, operand.normal_times(z), operand)
-    return factor, operand.scaling.gain
-
-
 def _leading_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
     left, values, rows = backend.svd(a.matrix, driver=driver)
-    host = backend.get(values)
-    count = contract.count_for_share(goal, host**2, float(a.squares) ** 0.5)
-    found = Solution(left, values, adjoint(rows)).select(slice(count))
-    operand = Operand(Dense(backend, a.matrix, a.matrix.dtype))
-    try:
-        return check.leading(operand, goal, found, host[0] * operand.scaling.gain)
-    except np.linalg.LinAlgError:
-        # LAPACK's null vectors can be hundreds of ε off on very regular matrices.
+    whole, host = Solution(left, values, adjoint(rows)), backend.get(values)
+    operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
+    kept = slice(contract.count_for_share(goal, host**2, operand.scaling.norm))
+    found = whole.select(kept)
+    with suppress(RouteError):
+        return check.leading(operand, goal, found, float(host[0]))
+    # LAPACK can be hundreds of ε off on very regular matrices.
+    if (wide := wide_type(operand.dtype)) != operand.dtype:
+        return _leading_svd(backend, a._replace(matrix=a.matrix.astype(wide)), goal, driver)
+    with suppress(RouteError) if _is_last(goal) else nullcontext():
         return ritz.triplets(operand, goal, found.right, found.values)
+    return _check_full(backend, a, goal, whole).select(kept)
 
 
 def _leading_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
     assert goal.k is not None
     values, vectors = backend.eigh(a.matrix, driver=driver)
-    found = _pick(backend, Solution(None, values, vectors), goal.k, goal.which)
-    operand = Operand(Dense(backend, a.matrix, a.matrix.dtype))
-    return check.leading(operand, goal, found._replace(left=found.right), float(abs(values).max()))
+    whole = Solution(vectors, values, vectors)
+    found = _pick(backend, whole, goal.k, goal.which)
+    operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
+    with suppress(RouteError) if _is_last(goal) else nullcontext():
+        top = float(abs(values).max())
+        return check.leading(operand, goal, found._replace(left=found.right), top)
+    return found._replace(residual=_check_full(backend, a, goal, whole).residual)
 
 
 def _pick(backend: Backend, found: Solution, k: int, which: Which) -> Solution:

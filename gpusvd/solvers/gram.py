@@ -14,9 +14,9 @@ from gpusvd.solvers.types import Goal, Solution
 PROBES = 4
 # Four probes understate an error by this factor once in 2,000 times.
 SAFETY = 8
-# From this size on, a few eigenvectors of AᴴA come sooner by iteration than from LAPACK.
-ITERATE_FROM = 1000
 REFINEMENTS = 3
+# Up to this size, single precision would save no time worth having.
+SMALL_ENTRIES = 1 << 15
 
 
 @any_shape
@@ -31,6 +31,11 @@ def svd(operand: Operand, goal: Goal) -> Solution:
         return ritz.triplets(operand, goal, right[:, ::-1], _roots(operand, squares[::-1]))
     found = _right_vectors(operand, goal)
     return ritz.triplets(operand, goal, found.right, found.values) if goal.left else found
+
+
+def iterates(size: int, count: int) -> bool:
+    """Whether this many eigenvectors of AᴴA come sooner by iteration than from LAPACK."""
+    return size >= 1200 and count <= size // 16
 
 
 def _probes(operand: Operand, goal: Goal) -> Array:
@@ -56,7 +61,8 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     """σ and V from one pass if the probes allow that, in the working and then double precision."""
     backend, z = operand.backend, _probes(operand, goal)
     limit = contract.FULL * epsilon(operand.dtype)
-    for dtype in dict.fromkeys([operand.dtype, wide_type(operand.dtype)]):
+    worth_trying = [operand.dtype] * (math.prod(operand.shape) > SMALL_ENTRIES)
+    for dtype in dict.fromkeys([*worth_trying, wide_type(operand.dtype)]):
         gram, images = operand.gram(z, dtype)
         squares, right = _leading_pairs(operand, goal, gram)
         # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
@@ -82,7 +88,7 @@ def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Ar
     """The eigenpairs of AᴴA that the goal wants, descending."""
     backend, size = operand.backend, len(gram)
     count = goal.k or size
-    if size >= ITERATE_FROM and count <= size // 16:
+    if iterates(size, count):
 
         def targets(squares: Array, top: float, _: Array) -> Array:
             return np.maximum(
@@ -118,6 +124,6 @@ def _refine(
         values = _roots(operand, values**2 - shift * unit**2)
         host = backend.get(values)
         count = contract.count_for_share(goal, host**2, operand.scaling.norm)
-        if error <= 0.7 * contract.allowed(host[count - 1], top, goal.tol, operand.dtype):
+        if error <= check.MARGIN * contract.allowed(host[count - 1], top, goal.tol, operand.dtype):
             return Solution(None, values, right, error / top).select(slice(count))
     raise RouteError(f"the residual was still {error / top:.1e} after {REFINEMENTS} refinements")

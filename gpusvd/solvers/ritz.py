@@ -29,20 +29,32 @@ def triplets(operand: Operand, goal: Goal, right: Array, estimates: Array) -> So
     # Signs that are settled now need no pass over U later.
     right = right * signs.phases(xp, right)
     product = operand.times(right / lengths)
-    gram = _gram(backend, product)
-    if _is_identity(backend, gram, SPARE * eps):
-        return _checked(operand, goal, Solution(product, lengths, right))
-    if _fill_null_columns(backend, goal, product, gram, top * eps / lengths):
-        gram = _gram(backend, product)
-    product, inverse, factor = _cholesky_qr(backend, product, gram)
+    _separate_small_columns(backend, goal, Solution(product, lengths, right), top)
     budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
+    if goal.k is None or 8 * len(lengths) > len(right):
+        found = _extract(backend, Solution(product, lengths, right), budget)
+        return _checked(operand, goal, found)
+    # For a few vectors, the check is better off with a copy of A·V than with another pass.
+    start = Solution(product.copy(), lengths, right.copy())
+    found = _extract(backend, start, budget)
+    rotation = lengths[:, None] * backend.inner(right, found.right)
+    return _checked(operand, goal, found, backend.matmul(product, rotation.astype(product.dtype)))
+
+
+def _extract(backend: Backend, start: Solution, budget: float) -> Solution:
+    """Turn A·right = left·diag(values) into an SVD, in place, changing it by at most `budget`."""
+    product, lengths, right, _ = start
+    assert product is not None
+    gram = _gram(backend, product)
+    if _is_identity(backend, gram, SPARE * epsilon(product.dtype)):
+        return start
+    product, inverse, factor = _cholesky_qr(backend, product, gram)
     factor *= lengths
     inverse, values, right = diagonalise(backend, factor, budget, inverse, right)
-    phases = signs.phases(xp, right)
+    phases = signs.phases(backend.xp, right)
     inverse *= phases
     right *= phases
-    left = backend.times(Block.of(product), inverse, out=product)
-    return _checked(operand, goal, Solution(left, values, right))
+    return Solution(backend.times(Block.of(product), inverse, out=product), values, right)
 
 
 def _is_identity(backend: Backend, gram: Array, limit: float) -> bool:
@@ -52,13 +64,15 @@ def _is_identity(backend: Backend, gram: Array, limit: float) -> bool:
     return bool(abs(gram - backend.xp.eye(len(gram), dtype=gram.dtype)).max() <= limit)
 
 
-def _checked(operand: Operand, goal: Goal, found: Solution) -> Solution:
+def _checked(
+    operand: Operand, goal: Goal, found: Solution, images: Array | None = None
+) -> Solution:
     assert found.right is not None
     dtype, backend = operand.dtype, operand.backend
     values, right = found.values.astype(real_type(dtype)), found.right.astype(dtype, copy=False)
     found = Solution(found.left, values, right)
     if goal.k is not None:
-        return check.leading(operand, goal, found, float(values[0]))
+        return check.leading(operand, goal, found, float(values[0]), images)
 
     def times(z: Array | None) -> Array:
         return operand.times(backend.xp.eye(len(right), dtype=dtype) if z is None else z)
@@ -130,17 +144,19 @@ def _update_gram(backend: Backend, product: Array, gram: Array, head: int) -> No
         gram[head:, :head] = adjoint(gram[:head, head:])
 
 
-def _fill_null_columns(
-    backend: Backend, goal: Goal, product: Array, gram: Array, noise: Array
-) -> bool:
-    """Give a direction to columns that are zero up to rounding, and say if there were any."""
-    null = backend.xp.flatnonzero(gram.diagonal().real ** 0.5 < 4 * noise)
-    if len(null):
-        rows = min(len(product), 2 * len(gram))
-        directions = check.probes(backend, goal, rows, product.dtype, len(null))
-        top = product[:rows]
-        top[:, null] += directions * (noise[null] / (rows * len(null)) ** 0.5)
-    return len(null) > 0
+def _separate_small_columns(backend: Backend, goal: Goal, start: Solution, top: float) -> None:
+    """Add one rounding error's worth of noise to the columns that may be zero or dependent.
+
+    Otherwise, on a matrix of exactly low rank, no number of rounds would make them orthogonal.
+    """
+    product, lengths, _, _ = start
+    assert product is not None
+    eps = epsilon(product.dtype)
+    if count := int((lengths < 30 * eps**0.5 * top).sum()):
+        rows = min(len(product), 2 * count + 8)
+        noise = check.probes(backend, goal, rows, product.dtype, count)
+        corner = product[:rows, -count:]
+        corner += noise * (eps * top / (rows * count) ** 0.5 / lengths[-count:])
 
 
 def diagonalise(

@@ -25,6 +25,7 @@ SIDE = PROBES + 1
 # At most 256 rows are summed in the working precision. For 8-bit integers that is exact in
 # float32, since 256 * 255**2 < 2**24.
 DEPTH = 256
+UNROLL = 4
 # Past this much memory for their sums, threads share out the columns of one sum instead.
 SUMS_BYTES = 1 << 27
 
@@ -54,7 +55,7 @@ def _sweep_columns(
 def column_moments(source: Source, threads: int) -> tuple[Array, Array, Array]:
     """Each column's sum, sum of squares and largest magnitude. The source is read as float64."""
     columns = round_up(source.columns, panel_width(np.float64))
-    depth = 64 if source.by_columns or columns <= 64 else 16 if columns <= 256 else 2
+    depth = 64 if source.by_columns or columns <= 256 else 16
 
     def work(start: int, stop: int) -> Array:
         out = aligned(3 * columns, np.float64)
@@ -64,7 +65,7 @@ def column_moments(source: Source, threads: int) -> tuple[Array, Array, Array]:
     def merge(a: Array, b: Array) -> Array:
         return np.vstack([a[:2] + b[:2], np.maximum(a[2], b[2])])
 
-    total = pool.fold(work, merge, source.rows, 4096, threads)[:, : source.columns]
+    total = pool.fold(work, merge, source.rows, 64 * depth, threads)[:, : source.columns]
     return total[0], total[1], total[2]
 
 
@@ -109,7 +110,7 @@ def _add_probes(
         for j in range(0, width, v.lanes(tile[0])):
             at = left * (DEPTH + 1) + j
             cursor = add_product(
-                side, left * SIDE + j, tile, images, 0, SIDE, packed, at, height, cursor
+                side, left * SIDE + j, tile, images, 0, SIDE, packed, at, height, cursor, 1
             )
     return cursor
 
@@ -135,7 +136,7 @@ def _sweep_gram(
         1 if share or len(probes) == 0 else DEPTH * columns // v.lanes(v.zeros(probes, REGISTERS))
     )
     for left in range(share * width, columns, shares * width):
-        steps += DEPTH * ((source.columns - left + ROWS - 1) // ROWS)
+        steps += DEPTH // UNROLL * ((source.columns - left + ROWS - 1) // ROWS)
     for top in range(start, stop, DEPTH):
         height = min(DEPTH, stop - top)
         pack(source, top, height, packed, DEPTH)
@@ -147,7 +148,7 @@ def _sweep_gram(
             for i in range(left, source.columns, ROWS):
                 i_at, out_at = i // width * width * DEPTH + i, left * columns + i * width
                 cursor = add_product(
-                    lower, out_at, tile, packed, i_at, width, packed, at, height, cursor
+                    lower, out_at, tile, packed, i_at, width, packed, at, height, cursor, UNROLL
                 )
 
 

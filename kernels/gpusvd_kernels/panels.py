@@ -97,12 +97,23 @@ def add_product(
     packed_at: int,
     height: int,
     cursor: Cursor,
+    unroll: int,
 ) -> Cursor:
-    """Add leftᵀ·packed, over `height` rows, to one tile of `out`. `tile` gives its shape."""
+    """Add leftᵀ·packed, over `height` rows, to one tile of `out`. `tile` gives its shape.
+
+    The cursor moves once per `unroll` rows, a constant. Above 1, `out` is prefetched too.
+    """
     width = v.lanes(v.zeros(packed, REGISTERS))
-    for row in range(height):
+    whole = height - height % unroll
+    for first in range(0, whole, unroll):
+        for i in range(unroll):
+            right = v.load(packed, packed_at + (first + i) * width, tile[0])
+            tile = add_outer(tile, left, left_at + (first + i) * left_step, 1, right)
+        cursor = prefetch(cursor)
+        if unroll > 1:
+            v.prefetch(v.address(out, out_at + 2 * first))
+    for row in range(whole, height):
         right = v.load(packed, packed_at + row * width, tile[0])
         tile = add_outer(tile, left, left_at + row * left_step, 1, right)
-        cursor = prefetch(cursor)
     add_tile(out, out_at, width, tile)
     return cursor

@@ -17,6 +17,9 @@ from gpusvd_kernels import blas
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Longer sums are merged as a tree, so that their rounding does not grow with the rows.
+MOST_TERMS = 32
+
 
 @cache
 def _executor() -> ThreadPoolExecutor:
@@ -63,18 +66,25 @@ def fold(
     """
     failed = threading.Event()
 
+    def fold_range(first: int, last: int) -> Result:
+        if last - first <= slab:
+            return work(first, last)
+        step = slab
+        while step * MOST_TERMS < last - first:
+            step *= MOST_TERMS
+        total = fold_range(first, first + step)
+        for start in range(first + step, last, step):
+            if failed.is_set():
+                break
+            total = merge(total, fold_range(start, min(start + step, last)))
+        return total
+
     def fold_share(share: tuple[int, int]) -> Result:
-        first, last = share
         try:
-            total = work(first, min(first + slab, last))
-            for start in range(first + slab, last, slab):
-                if failed.is_set():
-                    break
-                total = merge(total, work(start, min(start + slab, last)))
+            return fold_range(*share)
         except BaseException:
             failed.set()  # Ctrl-C reaches only the calling thread; this stops the others
             raise
-        return total
 
     threads = max(1, min(threads, rows))
     bounds = [rows * i // threads for i in range(threads + 1)]

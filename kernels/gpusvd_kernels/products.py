@@ -66,7 +66,7 @@ def _add_adjoint(
     for left in range(0, len(packed) // (depth + 1), width):
         for i in range(0, span, ROWS):
             out_at, at = left * span + i * width, left * (depth + 1)
-            cursor = add_product(out, out_at, tile, middle, i, span, packed, at, height, cursor)
+            cursor = add_product(out, out_at, tile, middle, i, span, packed, at, height, cursor, 1)
     return cursor
 
 

@@ -1,0 +1,32 @@
+"""Sums over many rows, taken in short runs.
+
+A long running sum of equal terms, as in binary or one-hot data, rounds the same way at every
+step, and ends up thousands of ε off. BLAS and NumPy both form such sums on narrow matrices.
+"""
+
+from gpusvd.arrays import Array, adjoint
+
+RUN = 64
+# BLAS breaks up the sums itself in a product with more entries than this.
+NARROW = 4096
+
+
+def column_sums(x: Array) -> Array:
+    """x.sum(axis=0)."""
+    if len(x) <= RUN:
+        return x.sum(axis=0)
+    whole = len(x) - len(x) % RUN
+    return _runs(x[:whole]).sum(axis=1).sum(axis=0) + x[whole:].sum(axis=0)
+
+
+def inner(a: Array, b: Array) -> Array:
+    """aᴴ·b, for matrices or stacks."""
+    if a.ndim > 2 or len(a) <= RUN or not 0 < a.shape[1] * b.shape[1] <= NARROW:
+        return adjoint(a) @ b
+    whole = len(a) - len(a) % RUN
+    total = (adjoint(_runs(a[:whole])) @ _runs(b[:whole])).sum(axis=0)
+    return total if whole == len(a) else total + adjoint(a[whole:]) @ b[whole:]
+
+
+def _runs(x: Array) -> Array:
+    return x.reshape(-1, RUN, x.shape[1])

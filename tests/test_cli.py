@@ -1,0 +1,207 @@
+"""The command line and its readers."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import gpusvd
+from gpusvd import plot
+from gpusvd.cli import main
+from gpusvd.export.folder import PCA_FILES
+
+NUMBERS = np.array([[1.5, 20, 3], [2.25, 10, 7], [0.5, 40, 4], [4.75, 30, 9]])
+CLEAN = "name,a,b,c\nw,1.5,20,3\nx,2.25,10,7\ny,0.5,40,4\nz,4.75,30,9\n"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clean.csv").write_text(CLEAN)
+
+    def call(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        return capsys.readouterr()
+
+    return call
+
+
+def rows_of(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def test_wine(run, data):
+    command = ("pca", data / "wine.csv", "--scale", "--label", 14)
+    lines = run(*command).out.splitlines()
+    assert [lines[2].split()[3], lines[3].split()[3], lines[8].split()[4]] == [
+        "36.2%",
+        "19.2%",
+        "89.3%",
+    ]
+    assert "on cpu, residual" in lines[-1]
+    direct, gram = (
+        json.loads(run(*command, "--json", "--method", m).out) for m in ("direct", "gram")
+    )
+    assert (direct["report"]["method"], gram["report"]["method"]) == ("direct", "gram")
+    np.testing.assert_allclose(direct["components"], gram["components"], atol=1e-12)
+
+
+def test_abalone(run, data):
+    out, err = run("pca", data / "abalone.csv", "--json")
+    assert "set aside as labels: x1" in err
+    x = np.loadtxt(data / "abalone.csv", delimiter=",", usecols=range(1, 9))
+    np.testing.assert_allclose(
+        json.loads(out)["explained_variance"], np.linalg.eigvalsh(np.cov(x.T))[::-1]
+    )
+
+
+def test_usarrests_matches_r(run, data):
+    scaled = json.loads(run("pca", data / "usarrests.csv", "--scale", "--json").out)
+    assert np.sqrt(scaled["explained_variance"]).round(7).tolist() == [
+        1.5748783,
+        0.9948694,
+        0.5971291,
+        0.4164494,
+    ]
+    assert np.round(scaled["components"][0], 7).tolist() == [
+        0.5358995,
+        0.5831836,
+        0.2781909,
+        0.5434321,
+    ]
+    plain = json.loads(run("pca", data / "usarrests.csv", "--json").out)
+    assert np.sqrt(plain["explained_variance"]).round(6).tolist() == [
+        83.7324,
+        14.212402,
+        6.489426,
+        2.48279,
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " , "),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Results, final\n\n" + CLEAN + ",,,\n\n",
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.split("\n", 1)[1],
+        CLEAN.replace("name,", ""),
+        ",0,1,2\n0,1.5,20,3\n1,2.25,10,7\n2,0.5,40,4\n3,4.75,30,9",
+    ],
+)
+def test_ways_to_save_one_table(run, tmp_path, text):
+    (tmp_path / "table.csv").write_bytes(text.encode())
+    result = json.loads(run("pca", "table.csv", "--json").out)
+    assert (result["n_samples"], result["n_features"]) == (4, 3)
+    np.testing.assert_allclose(
+        result["explained_variance"], np.linalg.eigvalsh(np.cov(NUMBERS.T))[::-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", [], "empty"),
+        ("a,b\n", [], "at least 2 rows"),
+        (CLEAN.replace("10", "ten"), [], "row 2, column 'b' has 'ten'"),
+        (CLEAN.replace("40", ""), [], "row 3, column 'b' has a missing value"),
+        (CLEAN.replace("40", "inf"), [], "not a finite number"),
+        (CLEAN.replace("0,", "0%,"), [], "'20%'"),
+        (CLEAN + "1,2\n", [], "Expected 4 columns"),
+        ("a;b\n1,234;2\n5,678;3\n", [], "decimals or thousands"),
+        ("1,oops,3\n4,5,6\n7,8,9\n", [], "--header or --no-header"),
+        (CLEAN.encode("utf-16"), [], "not UTF-8"),
+        (CLEAN, ["--label", "colour"], "no column 'colour'"),
+        (CLEAN, ["-k", "9"], "from 1 to 3"),
+        (CLEAN, ["-k", "many"], "'many'"),
+        (CLEAN, ["--frobnicate"], "No such option"),
+        (CLEAN, ["--backend", "cuda"], "cuda12 or cuda13"),
+        (CLEAN, ["--out", "."], "would overwrite the input"),
+        (CLEAN, ["--out", "clean.csv"], "not a folder"),
+        (None, [], "No such file"),
+    ],
+)
+def test_bad_input_is_one_line_and_status_2(run, no_cupy, tmp_path, content, options, message):
+    if content is not None:
+        (tmp_path / "scores.csv").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+    out, err = run("pca", "scores.csv", *options, status=2)
+    assert out == ""
+    assert err.splitlines()[-1].startswith("error: ")
+    assert message in err.splitlines()[-1]
+
+
+def test_out_and_transform(run, tmp_path):
+    run("pca", "clean.csv", "-k", 2, "--scale", "--label", "name", "--out", "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(PCA_FILES)
+    model = gpusvd.pca(NUMBERS, 2, scale=True)
+    tables = {name: rows_of((tmp_path / "out" / name).read_text()) for name in PCA_FILES[:3]}
+    assert tables["scores.csv"][0] == ["name", "PC1", "PC2"]
+    expected = (model.transform(NUMBERS), model.components.T, model.singular_values[:, None])
+    for rows, values in zip(tables.values(), expected, strict=True):
+        np.testing.assert_allclose(
+            np.array(rows)[1:, 1 : 1 + values.shape[1]].astype(float), values
+        )
+    (tmp_path / "new.csv").write_text("c,other,a,b\n3,007,1.5,20\n")
+    header, row = rows_of(run("transform", "out/model.npz", "new.csv").out)
+    assert (header, row[0]) == (["other", "PC1", "PC2"], "007")
+    np.testing.assert_allclose(np.array(row[1:], float), expected[0][0])
+    (tmp_path / "new.csv").write_text("a,b,d\n1,2,3\n")
+    assert "no column 'c'" in run("transform", "out/model.npz", "new.csv", status=2).err
+
+
+def test_labels_stay_text(run, tmp_path):
+    text = CLEAN.replace("w,", "=1+1,").replace("x,", "$\\bad$,").replace("name", "[/b]\x1b[2J")
+    (tmp_path / "table.csv").write_text(text)
+    assert "[/b]\\x1b[2J" in run("pca", "table.csv", "--label", 1, "--out", "out").err
+    assert rows_of((tmp_path / "out" / "scores.csv").read_text())[1][0] == "'=1+1"
+
+
+def test_svd_and_eigh(run, tmp_path):
+    (tmp_path / "a.csv").write_text("1,2,2\n4,5,9\n7,8,10\n")
+    assert "18.45494908" in run("svd", "a.csv", "--out", "out").out
+    u, s, vh = (np.load(tmp_path / "out" / f"{name}.npy") for name in ("U", "S", "Vh"))
+    np.testing.assert_allclose(u * s @ vh, [[1, 2, 2], [4, 5, 9], [7, 8, 10]])
+    assert "not Hermitian" in run("eigh", "a.csv", status=2).err
+    np.save(tmp_path / "h.npy", [[2, 1], [1, 2]])
+    result = json.loads(run("eigh", "h.npy", "-k", 1, "--which", "smallest", "--json").out)
+    assert (result["shape"], result["eigenvalues"]) == ([2, 2], [pytest.approx(1)])
+
+
+def test_npy_keeps_50_components_and_is_never_unpickled(run, tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((80, 60)))
+    result = json.loads(run("pca", "x.npy", "--drop", 2, "--json").out)
+    assert np.shape(result["components"]) == (50, 59)
+    np.save(tmp_path / "x.npy", np.array([[object()]]))
+    assert "not a whole .npy file of numbers" in run("pca", "x.npy", status=2).err
+
+
+def test_demo_and_doctor(run, no_cupy, tmp_path):
+    assert "36.2%" in run("demo").out
+    assert (tmp_path / "gpusvd-demo" / "scores.png").read_bytes().startswith(b"\x89PNG")
+    assert "not used: CuPy is not installed" in run("doctor").out
+
+
+def test_doctor_names_the_card(run, stand_in):
+    assert "stand-in, 85.9 GB free" in run("doctor").out
+
+
+def test_figures_show_the_model():
+    model = gpusvd.pca(NUMBERS)
+    ax = plot.scree(model, Figure().subplots())
+    np.testing.assert_allclose(
+        [bar.get_height() for bar in ax.patches], model.explained_variance_ratio
+    )
+    np.testing.assert_allclose(ax.lines[0].get_ydata()[-1], 1)
+    scores = model.transform(NUMBERS)
+    ax = plot.scores(model, scores, ["10", "_b", "10", "2"], "class", Figure().subplots())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["10", "2", "_b"]
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), scores[[0, 2], :2])

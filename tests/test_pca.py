@@ -1,0 +1,203 @@
+"""The PCA model, its file, and the estimators."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.decomposition
+from sklearn.datasets import load_wine
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gpusvd
+from gpusvd.comparison import matrices
+from gpusvd.comparison.accuracy import standardised
+
+METHODS = ["direct", "gram", "randomized"]
+WINE = load_wine(as_frame=True).data
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_wine(on, method):
+    model = gpusvd.pca(on.put(WINE.to_numpy()), 0.89, scale=True, method=method)
+    shares, components = on.get(model.explained_variance_ratio, model.components)
+    assert (100 * shares[:2]).round(1).tolist() == [36.2, 19.2]
+    assert (len(shares), round(100 * shares.sum(), 1)) == (7, 89.3)
+    peer = sklearn.decomposition.PCA(7, svd_solver="full").fit(standardised(WINE, scale=True))
+    np.testing.assert_allclose(components, peer.components_, atol=1e-9)
+    np.testing.assert_allclose(on.get(model.explained_variance), peer.explained_variance_)
+    np.testing.assert_allclose(on.get(model.scale), WINE.std(ddof=1))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("dtype", "offset"), [("float32", 1e4), ("float64", 1e13)])
+def test_a_large_offset_costs_no_digits(on, method, dtype, offset):
+    x = (matrices.gaussian((20_000, 3), "float64") * [3, 2, 1] + offset).astype(dtype)
+    model = gpusvd.pca(on.put(x), method=method)
+    variances, mean, components = on.get(model.explained_variance, model.mean, model.components)
+    exact = np.linalg.svd(standardised(x), compute_uv=False) ** 2 / 19_999
+    np.testing.assert_allclose(variances, exact, rtol=100 * np.finfo(dtype).eps)
+    assert (variances.dtype, mean.dtype) == (dtype, "float64")
+    scores = on.get(model.transform(on.put(x)))
+    assert scores.dtype == dtype
+    np.testing.assert_allclose(scores, (x - mean) @ components.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("center", [True, False])
+def test_whitening_and_inverse(on, dtype, center):
+    x = matrices.gaussian((200, 6), dtype) * np.arange(1, 7) + 5
+    model = gpusvd.pca(on.put(x), center=center, scale=True, whiten=True)
+    scores = model.transform(on.put(x))
+    host = on.get(scores)
+    np.testing.assert_allclose(host.conj().T @ host / 199, np.eye(6), atol=1e-9)
+    np.testing.assert_allclose(on.get(model.inverse_transform(scores)), x, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_whitening_leaves_a_null_component_at_zero(on, method):
+    x = on.put(matrices.gaussian((6, 10), "float64"))
+    scores = on.get(gpusvd.pca(x, 6, whiten=True, method=method).transform(x))
+    np.testing.assert_allclose(scores.std(axis=0, ddof=1), [1, 1, 1, 1, 1, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_constant_columns_and_wild_units(on, method):
+    plain = matrices.gaussian((500, 4), "float64")
+    x = np.column_stack([plain * [1e-200, 1, 1e200, 1e-9], np.full(500, 0.1)])
+    model = gpusvd.pca(on.put(x), scale=True, method=method)
+    exact = np.linalg.eigvalsh(np.corrcoef(plain.T))[::-1]
+    np.testing.assert_allclose(on.get(model.explained_variance), [*exact, 0], atol=1e-12)
+    assert on.get(model.scale)[4] == 1
+
+
+def test_data_frames_are_matched_by_name():
+    model = gpusvd.pca(WINE, 2)
+    assert model.features == tuple(WINE.columns)
+    shuffled = WINE[WINE.columns[::-1]].assign(note="text")
+    np.testing.assert_allclose(model.transform(shuffled), model.transform(WINE.to_numpy()))
+    with pytest.raises(gpusvd.InputError, match="no column 'hue'"):
+        model.transform(WINE.drop(columns="hue"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gpusvd.pca([[1, 2]]), "at least 2 rows"),
+        (lambda: gpusvd.pca(np.ones((2, 3, 4))), "rows and columns"),
+        (lambda: gpusvd.pca(WINE, 14), "from 1 to 13"),
+        (lambda: gpusvd.pca(WINE, 1.0), "fraction between 0 and 1"),
+        (lambda: gpusvd.pca(WINE.assign(kind="red")), "column 'kind'"),
+        (lambda: gpusvd.pca(pd.DataFrame({"n": [1, None, 3]}, dtype="Int64")), "row 1, column 'n'"),
+        (lambda: gpusvd.pca(WINE).transform(np.ones((2, 5))), "13 features"),
+        (lambda: gpusvd.pca(WINE).transform(WINE.assign(hue=np.inf)), "infinity.*'hue'"),
+        (lambda: gpusvd.pca(WINE, 2).inverse_transform(np.ones((2, 5))), "2 components"),
+    ],
+)
+def test_bad_input_names_the_cause(call, message):
+    with pytest.raises(gpusvd.InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("method", ["gram", "randomized"])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "order"),
+    [((100_000, 400), "float32", "C"), ((100_000, 400), "uint8", "F"), ((400, 100_000), "f8", "C")],
+)
+def test_no_copy_of_the_input(method, shape, dtype, order):
+    rng = np.random.default_rng(0)
+    x = (rng.random((shape[0], 3), "f4") @ rng.random((3, shape[1]), "f4") * 80).astype(
+        dtype, order
+    )
+    gpusvd.pca(x, 2, method=method, backend="cpu")  # the compiler allocates too
+    tracemalloc.start()
+    try:
+        gpusvd.pca(x, 2, method=method, backend="cpu").transform(x)
+        gpusvd.svd(x, k=2, method=method, backend="cpu")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < x.nbytes / 2
+
+
+def test_a_saved_model_loads_on_the_host(on, tmp_path):
+    x = on.put(WINE.to_numpy(np.float32))
+    model = gpusvd.pca(x, 3, scale=True, whiten=True)
+    model.save(tmp_path / "wine")
+    loaded = gpusvd.load(tmp_path / "wine")
+    assert (loaded.report, loaded.n_samples, loaded.features) == (model.report, 178, None)
+    np.testing.assert_array_equal(loaded.components, on.get(model.components))
+    np.testing.assert_array_equal(on.get(loaded.transform(x)), on.get(model.transform(x)))
+
+
+def test_format_version_1_opens(request):
+    model = gpusvd.load(request.path.parent / "fixtures" / "model-v1.npz")
+    assert (model.features, model.n_samples, model.whiten) == (("a", "b"), 3, True)
+    np.testing.assert_allclose(model.components, [[0.6, 0.8]])
+    np.testing.assert_allclose(model.transform([[6, 8]]), [[1]])
+
+
+def test_a_failed_save_keeps_the_earlier_file(tmp_path, monkeypatch):
+    def disk_full(stream, **_):
+        stream.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    gpusvd.pca(WINE, 2).save(tmp_path / "model.npz")
+    monkeypatch.setattr(np, "savez", disk_full)
+    with pytest.raises(OSError, match=r"No space.*model\.npz"):
+        gpusvd.pca(WINE, 3).save(tmp_path / "model.npz")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]
+    assert len(gpusvd.load(tmp_path / "model.npz").components) == 2
+
+
+def test_other_files_are_refused(tmp_path):
+    path = tmp_path / "model.npz"
+    gpusvd.pca(WINE, 2).save(path)
+    whole = path.read_bytes()
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    newer = json.dumps({**json.loads(str(arrays["header"])), "version": 2})
+    for write, message in [
+        (lambda: path.write_bytes(whole[:-40]), "damaged"),
+        (lambda: np.savez(path, x=np.ones(3)), "not a gpusvd model"),
+        (lambda: np.savez(path, **{**arrays, "mean": np.ones(2)}), "do not fit"),
+        (lambda: np.savez(path, **{**arrays, "mean": np.array([object()])}), "allow_pickle"),
+        (lambda: np.savez(path, **{**arrays, "header": newer}), "version 2; upgrade"),
+    ]:
+        write()
+        with pytest.raises(gpusvd.InputError, match=message):
+            gpusvd.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"), [("PCA", {}), ("TruncatedSVD", {"algorithm": "arpack"})]
+)
+def test_estimators_match_scikit_learn(on, name, exact):
+    x = WINE.to_numpy()
+    ours, peer = getattr(gpusvd, name)(3), getattr(sklearn.decomposition, name)(3, **exact)
+    scores = ours.fit_transform(on.put(x))
+    np.testing.assert_allclose(on.get(scores), peer.fit_transform(x), atol=1e-6)
+    for attribute in (
+        "components_",
+        "singular_values_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+    ):
+        np.testing.assert_allclose(
+            on.get(getattr(ours, attribute)), getattr(peer, attribute), atol=1e-8
+        )
+    restored = peer.inverse_transform(on.get(scores))
+    np.testing.assert_allclose(on.get(ours.inverse_transform(scores)), restored, atol=1e-6)
+
+
+def test_estimators_keep_column_names():
+    fitted = gpusvd.PCA(2, scale=True).set_output(transform="pandas").fit(WINE)
+    assert list(fitted.transform(WINE).columns) == ["pca0", "pca1"]
+    assert fitted.model_.features == tuple(WINE.columns)
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([gpusvd.PCA(), gpusvd.TruncatedSVD()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
