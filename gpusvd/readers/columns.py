@@ -90,7 +90,11 @@ class TextColumns:
                     column_names=keys,
                     block_size=max(1 << 22, 1024 * layout.width),
                 ),
-                arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+                arrow_csv.ParseOptions(
+                    delimiter=layout.delimiter,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+                ),
                 # As text, so that labels such as 007 stay as they were written.
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
             )

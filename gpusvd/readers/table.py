@@ -1,8 +1,11 @@
 """Sort a file's columns into features and labels."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
@@ -11,6 +14,7 @@ from gpusvd.readers.columns import Columns, open_columns
 
 # What R and pandas call a first column of row names or numbers.
 INDEX_NAMES = ("", "rownames", "row.names", "Unnamed: 0")
+TOTAL = re.compile(r"(grand )?(total|sum)", re.IGNORECASE)
 
 
 class Selection(NamedTuple):
@@ -49,7 +53,7 @@ def _select(columns: Columns, selection: Selection) -> Table:
     dropped = {_locate(column, names) for column in selection.drop}
     label = None if selection.label is None else _locate(selection.label, names)
     kinds = {index: columns.kind(index) for index in range(columns.width) if index not in dropped}
-    if columns.header and header[0] in INDEX_NAMES and kinds.get(0, "empty") != "empty":
+    if columns.header and header[0] in INDEX_NAMES and 0 in kinds:
         kinds[0], names[0] = "text", header[0] or "row"
     if label is not None:
         kinds[label] = "text"
@@ -65,8 +69,16 @@ def _select(columns: Columns, selection: Selection) -> Table:
     features = [names[index] for index in chosen]
     aside = {index: (names[index], columns.text(index)) for index in sorted(kinds.keys() - chosen)}
     values = columns.numbers(chosen, features)
+    _refuse_totals(values, [cells for _, cells in aside.values()])
     asked = None if label is None else aside[label]
     return Table(values, features, list(aside.values()), asked, columns.description)
+
+
+def _refuse_totals(values: Array, labels: list[list[str]]) -> None:
+    """A spreadsheet's row of totals would outweigh all the samples."""
+    last = [cells[-1] for cells in labels if len(cells) > 2 and TOTAL.match(cells[-1])]
+    if last and np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-2).any():
+        raise InputError(f"the last row, {last[0]!r}, sums the others and is no sample; remove it")
 
 
 def _locate(column: str, names: list[str]) -> int:
