@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -94,6 +95,10 @@ def test_usarrests_matches_r(run, data):
         CLEAN.replace("\ny", "\n  \ny"),
         CLEAN.split("\n", 1)[1],
         CLEAN.replace("name,", ""),
+        CLEAN.replace("name,a,b,c", ",2019,2020,2021"),
+        CLEAN.replace("\nw", "\nw|v").replace("\nx", "\nx|v").replace("\ny", "\ny|v"),
+        re.sub(r"\n(\w)", r'\n"\1;1;1;y"', CLEAN),
+        CLEAN.replace("z", "Summer"),
         ",0,1,2\n0,1.5,20,3\n1,2.25,10,7\n2,0.5,40,4\n3,4.75,30,9",
     ],
 )
@@ -116,6 +121,8 @@ def test_ways_to_save_one_table(run, tmp_path, text):
         (CLEAN.replace("40", "inf"), [], "not a finite number"),
         (CLEAN.replace("0,", "0%,"), [], "'20%'"),
         (CLEAN + "Total,9,100,23\n", [], "sums the others"),
+        (CLEAN.replace("a,b,c", "400.5,401,401.5"), [], "--header or --no-header"),
+        ('a, b, name\n1, 2, "x, y"\n3, 5, "x, z"\n', [], "space before it"),
         (CLEAN + "1,2\n", [], "Expected 4 columns"),
         ("a;b\n1,234;2\n5,678;3\n", [], "decimals or thousands"),
         ("1,oops,3\n4,5,6\n7,8,9\n", [], "--header or --no-header"),
@@ -158,6 +165,15 @@ def test_out_and_transform(run, tmp_path):
     np.testing.assert_allclose(np.array(row[1:], float), expected[0][0])
     (tmp_path / "new.csv").write_text("a,b,d\n1,2,3\n")
     assert "no column 'c'" in run("transform", "out/model.npz", "new.csv", status=2).err
+
+
+def test_a_model_without_real_names_is_matched_by_position(run, tmp_path):
+    np.save(tmp_path / "x.npy", NUMBERS)
+    run("pca", "x.npy", "-k", 1, "--out", "out")
+    rows = rows_of(run("transform", "out/model.npz", "clean.csv").out)[1:]
+    np.testing.assert_allclose(
+        [float(row[1]) for row in rows], gpusvd.pca(NUMBERS).transform(NUMBERS)[:, 0]
+    )
 
 
 def test_labels_stay_text(run, tmp_path):

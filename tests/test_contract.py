@@ -58,7 +58,8 @@ def assert_sign_rule(vh):
 
 
 def assert_honest(report, errors, kind):
-    assert errors.residual <= 8 * report.residual, kind
+    # The second term is the rounding of the reference, which sums in float64.
+    assert errors.residual <= 8 * report.residual + 16 * np.finfo(float).eps, kind
 
 
 @over_grid

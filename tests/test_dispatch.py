@@ -22,6 +22,7 @@ def shaped(*shape, dtype="float64"):
     ("shape", "task", "options", "method"),
     [
         ((3, 3), "svd", {}, "direct"),
+        ((0, 3), "svd", {}, "direct"),
         ((1_000_000, 100), "pca", {"k": 10}, "gram"),
         ((100, 1_000_000), "pca", {"k": 10}, "gram"),
         ((20_000, 4_000), "svd", {"k": 20}, "randomized"),
@@ -97,6 +98,14 @@ def test_cupy_without_a_driver(stand_in, monkeypatch):
     assert gpusvd.plan(shaped(200_000, 2_000), k=500, memory="50GB").backend == "cpu"
     with pytest.raises(gpusvd.BackendError, match="InsufficientDriver"):
         gpusvd.svd(np.eye(2), backend="cuda")
+
+
+def test_auto_stays_on_the_cpu_once_cuda_breaks(stand_in, monkeypatch):
+    def fail():
+        raise RuntimeError("cudaErrorInitializationError")
+
+    monkeypatch.setattr(stand_in.cuda.runtime, "memGetInfo", fail)
+    assert gpusvd.plan(shaped(200_000, 2_000), k=500, memory="50GB").backend == "cpu"
 
 
 def test_auto_takes_the_gpu_for_a_large_job_only(stand_in):

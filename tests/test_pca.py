@@ -72,6 +72,21 @@ def test_constant_columns_and_wild_units(on, method):
     assert on.get(model.scale)[4] == 1
 
 
+def test_whitening_keeps_real_components_in_small_units(on):
+    x = on.put(matrices.gaussian((5000, 4), "float32") * np.float32([3e6, 1, 1, 0]))
+    scores = on.get(gpusvd.pca(x, whiten=True).transform(x))
+    np.testing.assert_allclose(scores.std(axis=0, ddof=1), [1, 1, 1, 0], atol=1e-3)
+
+
+def test_a_fraction_of_a_large_matrix_grows_k_or_hands_over():
+    x = matrices.with_singular_values((2000, 2000), 0.98 ** np.arange(300), "float32")
+    model = gpusvd.pca(x, 0.9, center=False, backend="cpu")
+    assert (model.report.method, len(model.components)) == ("randomized", 57)  # 0.98**114 < 0.1
+    flat = gpusvd.pca(matrices.gaussian((2000, 1500), "float32"), 0.9, backend="cpu")
+    assert "components or more" in flat.report.abandoned[0].reason
+    assert flat.explained_variance_ratio[:-1].sum() < 0.9 <= flat.explained_variance_ratio.sum()
+
+
 def test_data_frames_are_matched_by_name():
     model = gpusvd.pca(WINE, 2)
     assert model.features == tuple(WINE.columns)
@@ -86,6 +101,7 @@ def test_data_frames_are_matched_by_name():
     [
         (lambda: gpusvd.pca([[1, 2]]), "at least 2 rows"),
         (lambda: gpusvd.pca(np.ones((2, 3, 4))), "rows and columns"),
+        (lambda: gpusvd.pca(np.arange(9)[:, None] + 2**60), "subtract an offset"),
         (lambda: gpusvd.pca(WINE, 14), "from 1 to 13"),
         (lambda: gpusvd.pca(WINE, 1.0), "fraction between 0 and 1"),
         (lambda: gpusvd.pca(WINE.assign(kind="red")), "column 'kind'"),
@@ -133,7 +149,7 @@ def test_a_saved_model_loads_on_the_host(on, tmp_path):
 
 def test_format_version_1_opens(request):
     model = gpusvd.load(request.path.parent / "fixtures" / "model-v1.npz")
-    assert (model.features, model.n_samples, model.whiten) == (("a", "b"), 3, True)
+    assert (model.features, model.n_samples) == (("a", "b"), 3)
     np.testing.assert_allclose(model.components, [[0.6, 0.8]])
     np.testing.assert_allclose(model.transform([[6, 8]]), [[1]])
 

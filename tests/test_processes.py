@@ -91,6 +91,16 @@ def test_concurrent_callers_leave_blas_as_it_was():
         assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} == {2}
 
 
+def test_nested_work_does_not_wait_for_a_free_worker():
+    script = """
+import time
+from gpusvd_kernels import pool
+inner = lambda i: time.sleep(0.01) or sum(pool.run(abs, range(i + 1)))
+print(pool.run(inner, range(200))[-1])
+"""
+    assert python("-c", script) == "19900"
+
+
 @pytest.mark.parametrize(("rows", "slab", "threads"), [(1, 5, 4), (10_000, 3, 3), (64, 2, 1)])
 def test_fold_covers_every_row_in_order(rows, slab, threads):
     parts = pool.fold(lambda a, b: [range(a, b)], list.__add__, rows, slab, threads)

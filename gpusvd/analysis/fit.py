@@ -1,13 +1,14 @@
 """Principal component analysis."""
 
 import numbers
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from gpusvd.analysis.model import PCAModel
-from gpusvd.arrays import Array, adjoint, epsilon
-from gpusvd.backends import home_of
+from gpusvd.arrays import Array, adjoint, column_norms, epsilon
+from gpusvd.backends import CPU, home_of, move
 from gpusvd.dispatch import How, Request, checked_count, make_request, run
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import Input, as_matrix
@@ -38,7 +39,7 @@ def pca(
     found, report, scaling = run(pca_request(data, k, center, scale, how), data, with_scaling=True)
     assert scaling is not None
     home = home_of(data.array)
-    return PCAModel(
+    model = PCAModel(
         components=adjoint(found.right),
         singular_values=found.values,
         explained_variance_ratio=home.put(_shares(home.get(found.values), scaling)),
@@ -46,9 +47,9 @@ def pca(
         scale=home.put(scaling.scale),
         n_samples=len(data.array),
         features=data.names,
-        whiten=bool(whiten),
         report=report,
     )
+    return replace(model, whitening=home.put(_whitening(model, data))) if whiten else model
 
 
 def pca_request(data: Input, k: object, center: bool, scale: bool, how: How) -> Request:
@@ -65,6 +66,24 @@ def pca_request(data: Input, k: object, center: bool, scale: bool, how: How) -> 
             )
     goal = Goal(checked_count(k, shape) or min(shape), share, left=False)
     return make_request("svd", data, goal, how, bool(center), bool(scale))
+
+
+def _whitening(model: PCAModel, data: Input) -> Array:
+    """Each component's standard deviation, or zero where its scores are only rounding."""
+    values = move(model.singular_values, CPU).astype(np.float64)
+    top, noise = values[0] or 1, 10 * epsilon(data.dtype)
+    sure = int((values > 5 * noise * top).sum())
+    if sure < len(values):
+        # Below the contract's floor a component is real if it lies in columns of small units, so
+        # that it stands above their rounding, and its scores bear its value out.
+        components = move(model.components, CPU)
+        columns = column_norms(components * (values / top)[:, None])
+        rounding = noise * column_norms((components[sure:] * columns).T)
+        scores = model.projection()._replace(components=components[sure:]).forward(data.array)
+        measured = column_norms(move(scores, CPU) / np.float64(top))
+        small = values[sure:] / top
+        values[sure:] *= (small > rounding) & (abs(measured - small) <= 1e-3 * small)
+    return values / (model.n_samples - 1) ** 0.5
 
 
 def _shares(values: Array, scaling: Scaling) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusvd.analysis.projection import Projection
-from gpusvd.arrays import Array, epsilon
+from gpusvd.arrays import Array
 from gpusvd.backends import CPU, home_of, move
 from gpusvd.dispatch import Abandoned, Report
 from gpusvd.errors import InputError
@@ -40,13 +40,15 @@ class PCAModel:
     n_samples: int
     #: The training data's column names, if it had any.
     features: Names | None
-    whiten: bool
     report: Report
+    #: What `whiten` divides the scores by, or None. A zero gives zero scores.
+    whitening: Array | None = None
 
     @property
     def explained_variance(self) -> Array:
         """The variance of each component's scores, with divisor n_samples - 1."""
-        return home_of(self.singular_values).put(self._deviations() ** 2)
+        deviations = move(self.singular_values, CPU) / (self.n_samples - 1) ** 0.5
+        return home_of(self.singular_values).put(deviations**2)
 
     def transform(self, x: Any) -> Array:
         """The scores (rows, k) of `x`, where `x` lives. Named columns are matched by name."""
@@ -63,10 +65,11 @@ class PCAModel:
             "version": VERSION,
             "n_samples": self.n_samples,
             "features": self.features,
-            "whiten": self.whiten,
             "report": asdict(self.report),
         }
         arrays = {name: move(getattr(self, name), CPU) for name in ARRAYS}
+        if self.whitening is not None:
+            arrays["whitening"] = move(self.whitening, CPU)
         with write_atomically(path) as stream:
             np.savez(stream, header=json.dumps(header), **arrays)
 
@@ -78,16 +81,9 @@ class PCAModel:
             f"{share:.1%} of the variance>"
         )
 
-    def _deviations(self) -> Array:
-        return move(self.singular_values, CPU) / (self.n_samples - 1) ** 0.5
-
     def projection(self) -> Projection:
         """The map between rows and scores."""
-        spreads = None
-        if self.whiten:
-            spreads = self._deviations().astype(np.float64)
-            # Scores along a component of no variance are rounding; whitening would blow them up.
-            spreads[spreads <= 10 * epsilon(self.components.dtype) * spreads[0]] = 0
+        spreads = None if self.whitening is None else move(self.whitening, CPU)
         return Projection(self.components, self.mean, self.scale, self.features, spreads)
 
 
@@ -115,8 +111,13 @@ def _read(stored: Any, name: str) -> PCAModel:
     arrays = {key: stored[key] for key in ARRAYS}
     features = header["features"] and tuple(header["features"])
     count, columns = arrays["components"].shape
+    whitening = stored.get("whitening")
     lengths = [arrays[key].shape for key in ARRAYS[1:]]
-    if lengths != [(count,)] * 2 + [(columns,)] * 2 or (features and len(features) != columns):
+    if (
+        lengths != [(count,)] * 2 + [(columns,)] * 2
+        or (features and len(features) != columns)
+        or (whitening is not None and whitening.shape != (count,))
+    ):
         raise ValueError("its arrays do not fit together")
     abandoned = tuple(Abandoned(**route) for route in header["report"]["abandoned"])
     report = Report(**{**header["report"], "abandoned": abandoned})
@@ -124,6 +125,6 @@ def _read(stored: Any, name: str) -> PCAModel:
         **arrays,
         n_samples=header["n_samples"],
         features=features,
-        whiten=header["whiten"],
+        whitening=whitening,
         report=report,
     )

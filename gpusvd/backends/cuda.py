@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -131,6 +131,11 @@ class Cuda(Backend):
         if a.shape[-1] > LARGEST_EIGH:
             raise RouteError(f"cuSOLVER's eigh is not reliable at shape {a.shape}")
         return self.xp.linalg.eigh(a) if vectors else self.xp.linalg.eigvalsh(a)
+
+    def qr(self, a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
+        if (len(a) ** 2 if mode == "complete" else a.size) >= 2**31:
+            raise RouteError(f"cuSOLVER's QR cannot index a matrix of shape {a.shape}")
+        return super().qr(a, mode)
 
     def invert_upper(self, r: Array) -> Array:
         from cupyx.scipy.linalg import solve_triangular

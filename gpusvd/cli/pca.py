@@ -71,7 +71,7 @@ def _count_or_fraction(text: str) -> float:
 
 
 def _print_variances(model: PCAModel) -> None:
-    variances, shares = model.explained_variance, model.explained_variance_ratio
+    variances, shares = tables.variances(model), model.explained_variance_ratio
     rows = zip(tables.component_names(len(shares)), variances, shares, shares.cumsum(), strict=True)
     console.print_table(
         ["Component", "Std. dev.", "Variance", "Share", "Cumulative"],
@@ -90,7 +90,7 @@ def _print_json(model: PCAModel) -> None:
         n_features=len(model.mean),
         features=model.features,
         singular_values=model.singular_values,
-        explained_variance=model.explained_variance,
+        explained_variance=tables.variances(model),
         explained_variance_ratio=model.explained_variance_ratio,
         components=model.components,
     )

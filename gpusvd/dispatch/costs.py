@@ -17,6 +17,8 @@ SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
 QR_WORK = {True: (20, 3000), False: (8, 1600)}
+# How many components a share of the variance is taken to need.
+SHARE_GUESS = 64
 
 
 class Cost(NamedTuple):
@@ -32,8 +34,9 @@ class Model:
     def __init__(self, request: Request, processor: Processor) -> None:
         self.request, self.processor, self.goal = request, processor, request.goal
         *stack, rows, columns = request.shape
-        self.members, self.m, self.n = math.prod(stack), max(rows, columns), min(rows, columns)
-        self.k = self.goal.k or self.n
+        self.members = math.prod(stack)
+        self.n, self.m = sorted((max(rows, 1), max(columns, 1)))
+        self.k = (self.goal.k or self.n) if self.goal.share is None else min(self.n, SHARE_GUESS)
         self.long_vectors = self.goal.left if rows >= columns else self.goal.right
         parts = 2 if request.dtype.kind == "c" else 1
         self.size, self.wide_size = request.dtype.itemsize, 8 * parts
@@ -53,6 +56,8 @@ class Model:
             )
             seconds += self._factorization(work, self.rate) * self.members
             memory += 2 * self.m**2 * self.wide_size * (method != "direct")
+        if self.request.center or self.request.scale:
+            memory += 16 * self.request.shape[-1] * self.wide_size
         if self.request.on_device != (self.processor.backend == "cuda"):
             seconds += self.input_bytes / self.processor.link
             memory += self.input_bytes
@@ -78,10 +83,6 @@ class Model:
         work = 32 * self.n * basis * self.width + basis**3
         return product_seconds + work / self.double_rate + self.processor.step_seconds
 
-    def _steps(self) -> float:
-        """For a decaying spectrum. On a flat one the solver may hand over."""
-        return 11 + 2.5 * self.k / self.width
-
     def _direct(self) -> tuple[float, float]:
         m, n, leading = self.m, self.n, self.goal.k is not None and self.members == 1
         vectors = self.goal.right or leading
@@ -103,11 +104,15 @@ class Model:
         m, n, k = self.m, self.n, self.k
         seconds = self._pass(1.25 * n + 100) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
-        if gram.iterates(n, k):
-            seconds += self._steps() * self._step(n * n * 16 / self.processor.bandwidth)
+        if gram.iterates(n, self.goal.k or n):
+            seconds += krylov.usual_steps(self.k, self.width) * self._step(
+                n * n * 16 / self.processor.bandwidth
+            )
         else:
             rate = self.rate if self.long_vectors and k == n else self.double_rate
-            seconds += self._factorization(self._cubic(EIGH_WORK[k > n // 8]), rate)
+            seconds += self._factorization(
+                self._cubic(EIGH_WORK[(self.goal.k or n) > n // 8]), rate
+            )
         if self.long_vectors:
             return seconds + self._finish(), memory + self._finish_memory()
         # The last values of a square matrix are small, and values alone have the full contract.
@@ -118,7 +123,11 @@ class Model:
     def _randomized(self) -> tuple[float, float]:
         basis = min(self.n, krylov.basis_size(self.k, self.width))
         memory = (2 * self.n + 4 * basis) * basis * self.wide_size + self._finish_memory()
-        seconds = self._pass(4) + self._steps() * self.iteration_seconds() + self._finish()
+        seconds = (
+            self._pass(4)
+            + krylov.usual_steps(self.k, self.width) * self.iteration_seconds()
+            + self._finish()
+        )
         return seconds, memory
 
     def _finish(self) -> float:

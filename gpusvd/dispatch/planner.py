@@ -1,12 +1,12 @@
 """Choose the routes for a request."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 from gpusvd.arrays import Array
-from gpusvd.backends import cuda
 from gpusvd.dispatch import machine
 from gpusvd.dispatch.costs import Model
 from gpusvd.dispatch.machine import Processor
@@ -69,12 +69,19 @@ def plan_here(request: Request, like: Array | None = None) -> Plan:
     entries = math.prod(stack) * square
     small = entries <= SMALL_ENTRIES
     cpu = machine.ANY_CPU if small else machine.this_cpu()
-    wanted = request.backend == "cuda" or (request.backend == "auto" and request.on_device)
-    if request.backend == "auto" and not wanted and not small:
-        model = Model(request, cpu)
-        seconds = min(model.cost(method).seconds for method in _methods(request))
-        wanted = seconds > WORTH_A_GPU_SECONDS and cuda.why_unavailable() is None
-    return choose(request, cpu, machine.this_gpu(like) if wanted else None)
+    if request.backend == "cuda" or (request.backend == "auto" and request.on_device):
+        return choose(request, cpu, machine.this_gpu(like))
+    gpu = None
+    if request.backend == "auto" and not small and _worth_a_gpu(request, cpu):
+        # No CUDA here, or it has stopped working, as it does in a forked child.
+        with suppress(RuntimeError):
+            gpu = machine.this_gpu(None)
+    return choose(request, cpu, gpu)
+
+
+def _worth_a_gpu(request: Request, cpu: Processor) -> bool:
+    model = Model(request, cpu)
+    return min(model.cost(method).seconds for method in _methods(request)) > WORTH_A_GPU_SECONDS
 
 
 @lru_cache(maxsize=256)
@@ -101,6 +108,7 @@ def _methods(request: Request) -> list[str]:
     if request.method != "auto":
         return [request.method]
     partial = request.goal.k is not None and request.goal.k < min(request.shape[-2:])
+    partial = partial or request.goal.share is not None
     return [method for method in request.methods if partial or method != "randomized"]
 
 

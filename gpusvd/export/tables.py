@@ -26,12 +26,17 @@ def loading_table(model: PCAModel, features: list[str]) -> list[Column]:
     return score_table(model.components.T, [("feature", features)])
 
 
+def variances(model: PCAModel) -> Array:
+    """The explained variances in double precision, since they may overflow float32."""
+    return (model.singular_values.astype(float) / (model.n_samples - 1) ** 0.5) ** 2
+
+
 def variance_table(model: PCAModel) -> list[Column]:
     """One row per component."""
     return [
         ("component", component_names(len(model.components))),
         ("singular_value", model.singular_values),
-        ("explained_variance", model.explained_variance),
+        ("explained_variance", variances(model)),
         ("explained_variance_ratio", model.explained_variance_ratio),
         ("cumulative_ratio", model.explained_variance_ratio.cumsum()),
     ]

@@ -18,7 +18,7 @@ from gpusvd.operands.scaling import Scaling, make_affine
 from gpusvd.operands.source import Dense, Source
 
 # Entries of A·V that `gram_of_product` holds at a time.
-PRODUCT_ENTRIES = 1 << 22
+PRODUCT_ENTRIES = 5 << 19
 
 
 @dataclass

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType, squared, wide_type
 from gpusvd.backends import Affine, Backend
+from gpusvd.errors import InputError
 from gpusvd.operands.source import Source
 
 # The mean is estimated from this many entries, in 4 to 256 rows.
@@ -68,6 +69,8 @@ def estimate_mean(source: Source) -> Array:
     first = sample[0].copy()
     sample -= first
     mean, spread = first + sample.mean(axis=0), abs(sample).max(axis=0)
+    if rows.dtype.kind in "iu" and rows.itemsize == 8:
+        _require_resolved(rows, mean, spread)
     # With few significant bits, subtracting it from counts or zeros is exact. Otherwise every
     # repeat of a value rounds the same way, and the errors add up instead of cancelling.
     unit = np.ldexp(1.0, np.frexp(spread)[1] - 6)
@@ -75,6 +78,16 @@ def estimate_mean(source: Source) -> Array:
     rounded = np.round(mean / unit) * unit
     mean = np.where((spread > 0) & np.isfinite(rounded), rounded, first)
     return mean.astype(source.dtype).astype(sample.dtype)
+
+
+def _require_resolved(rows: Array, mean: Array, spread: Array) -> None:
+    """Refuse integers, such as timestamps, whose differences are lost on the way to float64."""
+    lost = (abs(mean) > 2.0**53) & (spread < 1e7 * np.spacing(abs(mean))) & (rows != rows[0]).any(0)
+    if lost.any():
+        raise InputError(
+            f"column {lost.argmax()} holds integers near {mean[lost][0]:.3g}, too close together "
+            "for float64 to tell apart; subtract an offset first"
+        )
 
 
 def from_moments(

@@ -7,7 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpusvd.arrays import Array
+from gpusvd.backends import CPU
 from gpusvd.errors import InputError
+from gpusvd.operands.inputs import require_finite
 from gpusvd.readers.layout import MISSING, find_layout
 
 # Numbers with currency, percent or thousands marks. A column of these is not a column of labels.
@@ -35,6 +37,8 @@ class Columns(Protocol):
 
 def open_columns(path: Path, header: bool | None) -> Columns:
     """The columns of a .npy file, or else of delimited text."""
+    if path.exists() and not path.is_file():
+        raise InputError("it is a folder or a pipe; a regular file is needed")
     if path.suffix.lower() == ".npy":
         return ArrayColumns(path)
     try:
@@ -61,9 +65,12 @@ class ArrayColumns:
         return "numbers"
 
     def numbers(self, indices: list[int], names: list[str]) -> Array:
-        if indices == list(range(indices[0], indices[-1] + 1)):
-            return self.array[:, indices[0] : indices[-1] + 1]
-        return self.array[:, indices]
+        run = indices == list(range(indices[0], indices[-1] + 1))
+        matrix = self.array[:, slice(indices[0], indices[-1] + 1) if run else indices]
+        if len(indices) < self.width and matrix.dtype.kind in "fc":
+            # Later, a NaN would be placed by its position among the columns that are left.
+            require_finite(CPU, matrix, names)
+        return matrix
 
     def text(self, index: int) -> list[str]:
         return [str(value).removesuffix(".0") for value in self.array[:, index]]

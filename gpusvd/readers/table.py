@@ -14,7 +14,7 @@ from gpusvd.readers.columns import Columns, open_columns
 
 # What R and pandas call a first column of row names or numbers.
 INDEX_NAMES = ("", "rownames", "row.names", "Unnamed: 0")
-TOTAL = re.compile(r"(grand )?(total|sum)", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(totals?|sum)\b", re.IGNORECASE)
 
 
 class Selection(NamedTuple):
@@ -61,11 +61,12 @@ def _select(columns: Columns, selection: Selection) -> Table:
     kinds = {index: kind for index, kind in kinds.items() if kind != "empty" or header[index]}
     chosen = [index for index, kind in kinds.items() if kind != "text"]
     wanted = selection.features
-    if wanted is not None and (columns.header or len(wanted) != len(chosen)):
+    named = columns.header and not all(re.fullmatch(r"x\d+", name) for name in wanted or ())
+    if wanted is not None and (named or len(wanted) != len(chosen) or set(wanted) <= set(header)):
         usable = sorted(kinds.keys() - {label})
         chosen = [usable[i] for i in match_columns(wanted, [names[index] for index in usable])]
     if not chosen:
-        raise InputError(f"found no column of numbers (read as {columns.description})")
+        raise InputError("found no column of numbers between commas, tabs, semicolons or bars")
     features = [names[index] for index in chosen]
     aside = {index: (names[index], columns.text(index)) for index in sorted(kinds.keys() - chosen)}
     values = columns.numbers(chosen, features)
@@ -77,7 +78,7 @@ def _select(columns: Columns, selection: Selection) -> Table:
 def _refuse_totals(values: Array, labels: list[list[str]]) -> None:
     """A spreadsheet's row of totals would outweigh all the samples."""
     last = [cells[-1] for cells in labels if len(cells) > 2 and TOTAL.match(cells[-1])]
-    if last and np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-2).any():
+    if last and (np.isclose(values[:-1].sum(axis=0), values[-1], 1e-2) & (values[-1] != 0)).any():
         raise InputError(f"the last row, {last[0]!r}, sums the others and is no sample; remove it")
 
 

@@ -42,5 +42,5 @@ def require_hermitian(backend: Backend, data: Input) -> None:
         raise InputError(
             f"the matrix is not Hermitian: entries {[*member, row, column]} and "
             f"{[*member, column, row]} do not match. Use numpy.linalg.eig for a general matrix, "
-            "or set UPLO to 'L' or 'U' to read one triangle"
+            "or set UPLO (--uplo) to 'L' or 'U' to read one triangle"
         )

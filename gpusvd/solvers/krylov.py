@@ -38,6 +38,11 @@ def basis_size(count: int, width: int) -> int:
     return max(2 * count + 12 * width, 3 * count)
 
 
+def usual_steps(count: int, width: int) -> float:
+    """The steps that a decaying spectrum takes. A flat one takes several times as many."""
+    return 11 + 2.5 * count / width
+
+
 def multiplier(backend: Backend, matrix: Array) -> Operator:
     """A Hermitian matrix as an operator."""
     return lambda vectors: backend.times(Block.of(matrix), vectors)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gpusvd.arrays import Array, epsilon, real_type, wide_type
+from gpusvd.arrays import TINY, Array, epsilon, real_type, wide_type
+from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import check, contract, ritz
-from gpusvd.solvers.krylov import Search
+from gpusvd.solvers.krylov import Search, usual_steps
 from gpusvd.solvers.lanczos import Operator
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
@@ -27,9 +28,15 @@ def svd(operand: Operand, goal: Goal) -> Solution:
         squares, right = _right_vectors(search, goal, count, operand.shape[0])
         if goal.share is None or count == most:
             break
-        if squares.sum() >= goal.share * operand.scaling.norm**2:
+        if (missing := goal.share * operand.scaling.norm**2 - squares.sum()) <= 0:
             break
-        count = min(3 * count, most)
+        # No later value is larger than the last one found.
+        least = count + missing / max(squares[-1], TINY)
+        count = int(min(max(3 * count, 2 * least), most))
+        if usual_steps(count, operand.backend.krylov_width(operand.dtype)) > goal.patience:
+            raise RouteError(
+                f"the share of the variance needs {min(least, most):.0f} components or more"
+            )
     count = contract.count_for_share(goal, squares, operand.scaling.norm)
     estimates = np.sqrt(np.sort(np.maximum(squares, 0))[::-1][:count])
     return ritz.triplets(operand, goal, right[:, :count], operand.backend.put(estimates))

@@ -7,9 +7,10 @@ import contextvars
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache, reduce
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import TypeVar
 
 from gpusvd_kernels import blas
@@ -44,13 +45,24 @@ def thread_count() -> int:
 
 
 def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Apply `work` to all items at once. The calling thread takes the first."""
-    # The copied context carries NumPy's error state into the workers.
-    futures = [_executor().submit(contextvars.copy_context().run, work, i) for i in items[1:]]
+    """Apply `work` to all items at once.
+
+    The calling thread takes the first, and then any that no worker has started. So it never waits
+    for a free worker, and calls can be nested.
+    """
+    futures: list[Future[Result]] = []
+    with suppress(RuntimeError):  # the executor refuses work once the main thread has ended
+        # The copied context carries NumPy's error state into the workers.
+        futures.extend(
+            _executor().submit(contextvars.copy_context().run, work, i) for i in items[1:]
+        )
     try:
-        return [work(items[0]), *(future.result() for future in futures)]
+        results = [work(items[0])]
+        for item, future in zip_longest(items[1:], futures):
+            results.append(work(item) if future is None or future.cancel() else future.result())
+        return results
     finally:
-        wait(futures)
+        wait([future for future in futures if not future.cancel()])
 
 
 def fold(
