@@ -60,7 +60,7 @@ class Projection(NamedTuple):
             if self.spreads is not None:
                 rows *= home.put(self.spreads[:, None])
             x = home.matmul(data.array.astype(dtype, copy=False), rows.astype(dtype))
-            x += move(self.mean, home)
+            x += move(self.mean, home).astype(dtype)
             return x
 
     def _named_columns(self, x: Any) -> Any:

@@ -15,6 +15,8 @@ class Affine(NamedTuple):
     shift: Array
     remainder: Array
     factor: Array
+    #: Whether the remainder is zero and the factor one, so that those steps can be skipped.
+    only_shifts: bool
 
     def terms(self, dtype: DType) -> tuple[Array, Array, Array]:
         """(shift, factor, rest) in `dtype`, such that the map is (x - shift) * factor + rest."""
@@ -24,11 +26,13 @@ class Affine(NamedTuple):
 
     def rows(self, rows: slice) -> "Affine":
         """The map for some of the rows."""
-        return self if self.shift.shape[0] == 1 else Affine(*(part[rows] for part in self))
+        if self.shift.shape[0] == 1:
+            return self
+        return Affine(self.shift[rows], self.remainder[rows], self.factor[rows], self.only_shifts)
 
     def transposed(self) -> "Affine":
         """The map for the transposed matrix."""
-        return Affine(*(part.T for part in self))
+        return Affine(self.shift.T, self.remainder.T, self.factor.T, self.only_shifts)
 
 
 class Block(NamedTuple):
@@ -53,6 +57,7 @@ class Block(NamedTuple):
             return self.data.astype(self.dtype, copy=False)
         shift, factor, rest = self.affine.terms(self.dtype)
         x = self.data.astype(self.dtype, copy=False) - shift
-        x *= factor
-        x += rest
+        if not self.affine.only_shifts:
+            x *= factor
+            x += rest
         return x

@@ -131,8 +131,7 @@ def _exact_in_float32(block: Block) -> bool:
     """Whether the block holds integers below 256, whose Gram matrix the kernel sums exactly."""
     if block.data.itemsize > 1 or block.affine is None:
         return bool(block.data.itemsize == 1)
-    shift, remainder, factor = block.affine
-    return bool((shift == np.round(shift)).all() and not remainder.any() and (factor == 1).all())
+    return block.affine.only_shifts and bool((block.affine.shift % 1 == 0).all())
 
 
 def _source(block: Block, dtype: DType) -> "Source":

@@ -42,9 +42,13 @@ class Scaling(NamedTuple):
 
 def make_affine(backend: Backend, shift: Array, remainder: Array, factor: Array) -> Affine | None:
     """The map (x - shift - remainder)·factor on a backend, or None if it changes nothing."""
-    if not shift.any() and not remainder.any() and (factor == 1).all():
+    only_shifts = bool(not remainder.any() and (factor == 1).all())
+    if only_shifts and not shift.any():
         return None
-    return Affine(*(backend.put(part[None]) for part in (shift, remainder, factor)))
+    # The block's type may be too short for the shift, which then leaves a remainder.
+    only_shifts &= bool((shift == shift.real.astype(np.float32)).all())
+    shift, remainder, factor = (backend.put(part[None]) for part in (shift, remainder, factor))
+    return Affine(shift, remainder, factor, only_shifts)
 
 
 def gain_for(size: Array, dtype: DType) -> Array:

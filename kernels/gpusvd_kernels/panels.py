@@ -44,8 +44,9 @@ def pack(source: Source, top: int, height: int, packed: Array, depth: int) -> No
             corner = column // width * width * depth + column
             for row in range(0, height, lanes):
                 for i in range(lanes):
-                    count = height - row if column + i < source.columns else 0
-                    x = _read(source, column + i, top + row, count, like)
+                    x = like
+                    if column + i < source.columns:
+                        x = _read(source, column + i, top + row, height - row, like)
                     v.store(packed, corner + (row + i) * width, x)
                 transpose_square(packed, corner + row * width, width, like)
     else:
@@ -53,7 +54,9 @@ def pack(source: Source, top: int, height: int, packed: Array, depth: int) -> No
             for left in range(0, source.columns, width):
                 for i in range(REGISTERS):
                     column = left + i * lanes
-                    x = _read(source, top + row, column, source.columns - column, like)
+                    x = like
+                    if column < source.columns:
+                        x = _read(source, top + row, column, source.columns - column, like)
                     v.store(packed, left * depth + column + row * width, x)
 
 
