@@ -26,7 +26,12 @@ def main() -> int:
     parser.add_argument(
         "groups", nargs="*", help=f"of {', '.join(GROUPS)}; default: all on the CPU"
     )
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each contestant")
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=3,
+        help="turns for each contestant, unless a case is very short or long",
+    )
     parser.add_argument("--json", type=Path, help="also write the measurements to this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():

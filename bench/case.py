@@ -14,8 +14,8 @@ SETTLE_SECONDS = 0.15
 TURN_SECONDS = 0.1
 # A peer this far behind the best peer after one turn gets no more.
 OUT_OF_THE_RACE = 1.6
-# No further round starts after this long.
-CASE_SECONDS = 40
+# Rounds go on for at least the first time, to average out noise, and none starts after the second.
+CASE_SECONDS = (8, 30)
 
 
 @dataclass
@@ -54,10 +54,11 @@ def measure(case: Case, rounds: int, settle: float = SETTLE_SECONDS) -> Measurem
     method, errors = result.report.method, case.errors(result)
     calls = {"gpusvd": case.ours, **case.peers}
     times: dict[str, list[float]] = {name: [] for name in calls}
-    results, deadline = {}, time.monotonic() + CASE_SECONDS
-    for _ in range(rounds):
-        if time.monotonic() > deadline:
-            break
+    results, started = {}, time.monotonic()
+    least, most = CASE_SECONDS if settle else (0, CASE_SECONDS[1])
+    while (spent := time.monotonic() - started) < least or (
+        len(times["gpusvd"]) < rounds and spent < most
+    ):
         for name in list(calls):
             time.sleep(settle)
             seconds, results[name] = _turn(calls[name], case.finish, TURN_SECONDS * bool(settle))

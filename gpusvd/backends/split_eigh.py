@@ -1,4 +1,4 @@
-"""LAPACK's divide-and-conquer `syevd`, with its independent stages on two threads.
+"""LAPACK's divide-and-conquer `syevd`, forming Q on one thread while another solves for T.
 
 On matrices of a few hundred rows `syevd` is mostly scalar work that BLAS threads cannot share.
 The routines come from `scipy.linalg.cython_lapack` through ctypes, which releases the GIL.
@@ -11,58 +11,40 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array
+from gpusvd.arrays import Array, slabs
 from gpusvd_kernels import pool
 
 # Smaller matrices do not repay the threads; on larger ones BLAS's own threads do as well.
 SIZES = range(128, 800)
-# LAPACK's block size is at most this.
-BLOCK = 64
+# The workspace sets LAPACK's block size; this one is the fastest at these sizes.
+BLOCK = 16
 
 
 def suits(a: Array) -> bool:
     """Whether `eigh` below is the faster way to decompose this Hermitian matrix."""
     fits = a.ndim == 2 and a.dtype.kind == "f" and len(a) in SIZES
-    return fits and pool.thread_count() > 1 and _routine("dlaed1") is not None
+    return fits and pool.thread_count() > 1 and _routine("dstedc") is not None
 
 
 def eigh(a: Array) -> tuple[Array, Array]:
     """(w, V) of a real symmetric matrix. BLAS should be held to one thread."""
-    size, cut, dtype = len(a), len(a) // 2, a.dtype
+    size, dtype = len(a), a.dtype
     q = np.array(a.T if a.flags.c_contiguous else a, order="F")
     d, e, tau = np.zeros((3, size), dtype)
     work = np.empty(size * BLOCK, dtype)
     _call("sytrd", dtype, b"L", size, q, size, d, e, tau, work, len(work))
 
-    # The merge's deflation test assumes a norm near 1.
-    norm = max(abs(d).max(), abs(e).max()) or dtype.type(1)
-    d /= norm
-    e /= norm
-    coupling = e[cut - 1 : cut].copy()
-    d[cut - 1 : cut + 1] -= abs(coupling)
-    z = np.zeros((size, size), dtype, order="F")
-    pool.run(lambda half: _solve_tridiagonal(d[half], e[half], z[half, half]), _halves(size))
-
-    order = np.concatenate([np.arange(cut), np.arange(size - cut)]).astype(np.intc) + 1
-    spare, indices = np.empty(size * (size + 4), dtype), np.empty(4 * size, np.intc)
-    merge = partial(_call, "laed1", dtype, size, d, z, size, order, coupling, cut, spare, indices)
+    z = np.empty((size, size), dtype, order="F")
+    spare, indices = np.empty(1 + size * (size + 4), dtype), np.empty(3 + 5 * size, np.intc)
+    room = (spare, len(spare), indices, len(indices))
+    solve = partial(_call, "stedc", dtype, b"I", size, d, e, z, size, *room)
     form_q = partial(_call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work))
-    pool.run(lambda task: task(), [merge, form_q])
+    pool.run(lambda task: task(), [solve, form_q])
 
-    order -= 1
     rows = spare[: size * size].reshape(size, size)
-    pool.run(lambda half: np.matmul(z.T[order[half]], q.T, out=rows[half]), _halves(size))
-    return d[order] * norm, rows.T
-
-
-def _halves(size: int) -> list[slice]:
-    return [slice(0, size // 2), slice(size // 2, size)]
-
-
-def _solve_tridiagonal(d: Array, e: Array, z: Array) -> None:
-    size, step = len(d), z.strides[1] // z.itemsize
-    work, indices = np.empty(1 + size * (size + 4), d.dtype), np.empty(3 + 5 * size, np.intc)
-    _call("stedc", d.dtype, b"I", size, d, e, z, step, work, len(work), indices, len(indices))
+    halves = slabs(size, (size + 1) // 2)
+    pool.run(lambda half: np.matmul(z.T[half], q.T, out=rows[half]), halves)
+    return d, rows.T
 
 
 def _call(name: str, dtype: Any, *arguments: Any) -> None:
