@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import gpusvd
-from gpusvd.backends import CPU, split_eigh
+from gpusvd.backends import CPU, split
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors, standardised
 from gpusvd.operands import Dense, Operand
@@ -83,11 +83,13 @@ def test_reruns_give_the_same_bits(on, method):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("spectrum", ["even", "kappa-1e12", "identity", "repeated"])
-def test_split_eigh(spectrum, dtype):
+def test_two_thread_lapack(spectrum, dtype):
     values = matrices.spectrum(spectrum, 201)
     for a in (matrices.with_eigenvalues(values, dtype), np.diag(values).astype(dtype)):
         with threadpool_limits(1):
-            w, v = split_eigh.eigh(a)
+            w, v = split.eigh(a)
+            for b in (a[::-1].copy(), a[::-1].copy("F"), a[::-1]):
+                assert full_errors(b, *split.svd(b)).share_of_contract <= 1
         assert full_errors(a, v, w, v.T).share_of_contract <= 1
         np.testing.assert_allclose(w, values[::-1], atol=50 * np.finfo(dtype).eps)
 

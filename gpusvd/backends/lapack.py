@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint
-from gpusvd.backends import split_eigh
+from gpusvd.backends import split
 from gpusvd_kernels import blas
 
 SMALL_WORK = 64**3
@@ -44,6 +44,8 @@ def _threads_for(a: Array) -> AbstractContextManager[None]:
 
 def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
     """(U, S, Vh), or S alone."""
+    if vectors and driver == 0 and split.suits(a):
+        return split.svd(a)
     with _threads_for(a):
         if driver == 0 and _by_numpy(a):
             return np.linalg.svd(a, full) if vectors else np.linalg.svd(a, compute_uv=False)
@@ -57,8 +59,8 @@ def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
 
 def eigh(a: Array, vectors: bool, driver: int) -> Any:
     """(w, V), or w alone."""
-    if vectors and driver == 0 and split_eigh.suits(a):
-        return split_eigh.eigh(a)
+    if vectors and driver == 0 and split.suits(a):
+        return split.eigh(a)
     with _threads_for(a):
         if driver == 0 and _by_numpy(a):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)

@@ -31,7 +31,7 @@ class Tally:
 class Operand:
     """A source's matrix, centred and scaled while it is read, and never copied.
 
-    Below, A is that matrix times `scaling.gain`. Each pass maps the backend's work over the row
+    Below, A is that matrix times `gain`. Each pass maps the backend's work over the row
     blocks and merges the results in order. The first pass refuses NaN and infinity.
     """
 
@@ -42,6 +42,7 @@ class Operand:
         self.backend, self.shape, self.dtype = source.backend, source.shape, source.dtype
         self.tally = tally or Tally()
         self._scaling: Scaling | None = None
+        self._needs_no_gain = False
 
     @classmethod
     def of_safe(cls, backend: Backend, matrix: Array, norm: float) -> "Operand":
@@ -59,7 +60,12 @@ class Operand:
 
     @cached_property
     def _affine(self) -> Affine | None:
-        return self.scaling.affine(self.backend)
+        return None if self._needs_no_gain else self.scaling.affine(self.backend)
+
+    @property
+    def gain(self) -> float:
+        """The power of two by which A is scaled to keep its squares in range."""
+        return 1.0 if self._needs_no_gain else self.scaling.gain
 
     def transposed(self) -> "Operand":
         """Aᵀ, with the same centring and scaling, which now apply to its rows."""
@@ -87,8 +93,18 @@ class Operand:
 
     def normal_times(self, right: Array) -> Array:
         """Aᴴ·(A·right), in one pass."""
-        parts = (self.backend.normal_times(block, right) for _, block in self._scaled())
-        return reduce(operator.iadd, parts)
+
+        def over(blocks: Iterator[tuple[slice, Block]]) -> Array:
+            return reduce(operator.iadd, (self.backend.normal_times(b, right) for _, b in blocks))
+
+        if not (self.center or self.scale or self._scaling or self._needs_no_gain):
+            # A first product of ordinary size shows that the data is finite and needs no gain,
+            # which saves the pass that would measure it.
+            result = over(self._blocks(None, self.dtype))
+            self._needs_no_gain = bool(scalings.is_safe(float(abs(result).max()) ** 0.5))
+            if self._needs_no_gain:
+                return result
+        return over(self._scaled())
 
     def triangular(self) -> Array:
         """The R of A = QR, in double precision."""
@@ -173,7 +189,9 @@ class Operand:
         )
         if not np.isfinite(found.norm):
             raise InputError(f"the input's values are too large: its norm overflows {self.dtype}")
-        return found
+        return (
+            found._replace(gain=1.0, norm=found.norm / found.gain) if self._needs_no_gain else found
+        )
 
     def _moments(self, shift: Array, gains: Array) -> list[Array]:
         backend = self.backend

@@ -18,7 +18,7 @@ from gpusvd.solvers.types import Goal, Solution
 
 PROBES = 8
 # With no more vectors than this, measuring exactly costs about as much as probing.
-EXACT_WIDTH = 16
+EXACT_WIDTH = 24
 # Eight probes understate a norm by this factor once in 7,000 times. An estimate that is within
 # this factor of its limit is replaced by an exact measurement.
 DOUBT = 4
@@ -52,7 +52,7 @@ def require(error: Any, limit: float, what: str) -> float:
 def orthonormal(backend: Backend, goal: Goal, q: Array, limit: float) -> None:
     """Require max|QᴴQ - I| ≤ limit, of a matrix or of each in a stack."""
     xp, count = backend.xp, q.shape[-1]
-    if count <= 4 * EXACT_WIDTH or q.ndim > 2:
+    if count <= 3 * EXACT_WIDTH or q.ndim > 2:
         error = abs(backend.inner(q, q, exact=True) - xp.eye(count)).max()
     else:
         z = probes(backend, goal, count, q.dtype)

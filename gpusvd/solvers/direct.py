@@ -23,7 +23,7 @@ def svd(operand: Operand, goal: Goal) -> Solution:
         (matrix, gain), error = operand.whole(operand.dtype), 0.0
     else:
         # R has the same σ and V as A, and needs no copy of it.
-        matrix, gain = operand.triangular(), operand.scaling.gain
+        matrix, gain = operand.triangular(), operand.gain
         z = check.probes(operand.backend, goal, columns, matrix.dtype)
         error = check.normal_equations(matrix, z, operand.normal_times(z), operand)
     solve = _full_svd if goal.k is None else _leading_svd

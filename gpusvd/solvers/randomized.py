@@ -37,7 +37,8 @@ def svd(operand: Operand, goal: Goal) -> Solution:
             raise RouteError(
                 f"the share of the variance needs {min(least, most):.0f} components or more"
             )
-    count = contract.count_for_share(goal, squares, operand.scaling.norm)
+    if goal.share is not None:
+        count = contract.count_for_share(goal, squares, operand.scaling.norm)
     estimates = np.sqrt(np.sort(np.maximum(squares, 0))[::-1][:count])
     return ritz.triplets(operand, goal, right[:, :count], operand.backend.put(estimates))
 
@@ -55,7 +56,7 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
     values = backend.put(pairs.values[order].astype(real_type(dtype)))
     vectors = pairs.vectors[:, backend.put(order)].astype(dtype)
     found = check.leading(operand, goal, Solution(vectors, values, vectors), pairs.top)
-    return found._replace(values=values.astype(float) / operand.scaling.gain)
+    return found._replace(values=values.astype(float) / operand.gain)
 
 
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:

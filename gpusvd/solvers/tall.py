@@ -20,7 +20,7 @@ def any_shape(solve: Solver) -> Solver:
             whole, _ = operand.backend.qr(found.left, "complete")
             whole[:, :columns] = found.left
             found = found._replace(left=whole)
-        return found._replace(values=found.values.astype(float) / operand.scaling.gain)
+        return found._replace(values=found.values.astype(float) / operand.gain)
 
     @wraps(solve)
     def solve_any(operand: Operand, goal: Goal) -> Solution:

@@ -110,7 +110,7 @@ def _add_probes(
         for j in range(0, width, v.lanes(tile[0])):
             at = left * (DEPTH + 1) + j
             cursor = add_product(
-                side, left * SIDE + j, tile, images, 0, SIDE, packed, at, height, cursor, 1
+                side, left * SIDE + j, tile, images, 0, SIDE, packed, at, width, height, cursor, 1
             )
     return cursor
 
@@ -148,7 +148,18 @@ def _sweep_gram(
             for i in range(left, source.columns, ROWS):
                 i_at, out_at = i // width * width * DEPTH + i, left * columns + i * width
                 cursor = add_product(
-                    lower, out_at, tile, packed, i_at, width, packed, at, height, cursor, UNROLL
+                    lower,
+                    out_at,
+                    tile,
+                    packed,
+                    i_at,
+                    width,
+                    packed,
+                    at,
+                    width,
+                    height,
+                    cursor,
+                    UNROLL,
                 )
 
 
@@ -187,7 +198,9 @@ def gram(source: Source, probes: Array | None, threads: int) -> tuple[Array, Arr
         pool.run(add_share, range(shares))
         return sums
 
-    sums = pool.fold(work, np.ndarray.__iadd__, source.rows, 128 * DEPTH, row_threads)
+    # Each share of the rows has sums of its own to clear and add, so it needs many rows.
+    pieces = min(8, source.rows // (row_threads * max(16 * columns, 4096)) + 1)
+    sums = pool.fold(work, np.ndarray.__iadd__, source.rows, 128 * DEPTH, row_threads, pieces)
     full = np.empty((size, size))
     _mirror(sums, width, full)
     return full, from_panels(sums[columns**2 :], SIDE, width)[:, :size].T

@@ -98,6 +98,7 @@ def add_product(
     left_step: int,
     packed: Array,
     packed_at: int,
+    packed_step: int,
     height: int,
     cursor: Cursor,
     unroll: int,
@@ -110,13 +111,13 @@ def add_product(
     whole = height - height % unroll
     for first in range(0, whole, unroll):
         for i in range(unroll):
-            right = v.load(packed, packed_at + (first + i) * width, tile[0])
+            right = v.load(packed, packed_at + (first + i) * packed_step, tile[0])
             tile = add_outer(tile, left, left_at + (first + i) * left_step, 1, right)
         cursor = prefetch(cursor)
         if unroll > 1:
             v.prefetch(v.address(out, out_at + 2 * first))
     for row in range(whole, height):
-        right = v.load(packed, packed_at + row * width, tile[0])
+        right = v.load(packed, packed_at + row * packed_step, tile[0])
         tile = add_outer(tile, left, left_at + row * left_step, 1, right)
     add_tile(out, out_at, width, tile)
     return cursor

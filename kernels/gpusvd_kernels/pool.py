@@ -1,4 +1,4 @@
-"""The thread pool. It runs serial `nogil` kernels, one fixed share of the rows per thread.
+"""The thread pool. It runs serial `nogil` kernels, on fixed shares of the rows.
 
 Numba's own parallel loops abort under concurrent callers and after a fork; this does neither.
 """
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, reduce
-from itertools import pairwise, zip_longest
+from itertools import count, zip_longest
 from typing import TypeVar
 
 from gpusvd_kernels import blas
@@ -71,10 +71,12 @@ def fold(
     rows: int,
     slab: int,
     threads: int,
+    shares_per_thread: int = 1,
 ) -> Result:
     """Merge `work(start, stop)` over slabs of at most `slab` rows.
 
-    The order of merging depends on the arguments alone, so a rerun gives the same bits.
+    The order of merging depends on the arguments alone, so a rerun gives the same bits. With
+    several shares for each thread, a slow thread does fewer, but every share's result is kept.
     """
     failed = threading.Event()
 
@@ -91,13 +93,17 @@ def fold(
             total = merge(total, fold_range(start, min(start + step, last)))
         return total
 
-    def fold_share(share: tuple[int, int]) -> Result:
+    def take_shares(_: int) -> None:
         try:
-            return fold_range(*share)
+            while not failed.is_set() and (index := next(tickets)) < shares:
+                results[index] = fold_range(rows * index // shares, rows * (index + 1) // shares)
         except BaseException:
             failed.set()  # Ctrl-C reaches only the calling thread; this stops the others
             raise
 
-    threads = max(1, min(threads, rows))
-    bounds = [rows * i // threads for i in range(threads + 1)]
-    return reduce(merge, run(fold_share, list(pairwise(bounds))))
+    shares = min(threads * shares_per_thread, rows)
+    if threads == 1 or shares <= 1:
+        return fold_range(0, rows)
+    tickets, results = count(), dict[int, Result]()
+    run(take_shares, range(min(threads, shares)))
+    return reduce(merge, (results[index] for index in range(shares)))

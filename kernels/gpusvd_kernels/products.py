@@ -27,17 +27,19 @@ PACKINGS_PER_SLAB = 64
 # The least to read of a column that is contiguous; shorter runs waste memory bandwidth.
 RUN_BYTES = 256
 
+# Rows to multiply by: an array, their first index in it, the index's step per row and per column
+# (between panels), and the numbers of rows and of padded columns.
+Rows = tuple[Array, int, int, int, int, int]
+
 
 @inline
-def _times(
-    packed: Array, depth: int, height: int, right: Array, middle: Array, span: int, cursor: Cursor
-) -> Cursor:
-    """middle = packed·right, with `span` columns."""
+def _times(rows: Rows, right: Array, middle: Array, span: int, cursor: Cursor) -> Cursor:
+    """middle = rows·right, with `span` columns."""
+    packed, first, row_step, column_step, height, columns = rows
     zero = v.zeros(packed, 1)
     lanes = v.lanes(zero)
     width = REGISTERS * lanes
-    columns = len(packed) // (depth + 1)
-    for index in range(0, depth * span, lanes):
+    for index in range(0, len(middle), lanes):
         v.store(middle, index, zero)
     for left in range(0, columns, width):
         for strip in range(0, span, lanes):
@@ -45,28 +47,29 @@ def _times(
             for row in range(0, height, GROUP):
                 # One sum per panel keeps the rounding error from growing with the row's length.
                 tile = repeat(zero, GROUP)
-                at = left * (depth + 1) + row * width
+                at = first + left * column_step + row * row_step
                 for j in range(0, width, 2):
-                    first = v.load(right, right_at + j * lanes, zero)
-                    second = v.load(right, right_at + (j + 1) * lanes, zero)
-                    tile = add_outer(tile, packed, at + j, width, first)
-                    tile = add_outer(tile, packed, at + j + 1, width, second)
+                    even = v.load(right, right_at + j * lanes, zero)
+                    odd = v.load(right, right_at + (j + 1) * lanes, zero)
+                    tile = add_outer(tile, packed, at + j, row_step, even)
+                    tile = add_outer(tile, packed, at + j + 1, row_step, odd)
                     cursor = prefetch(cursor)
                 add_tile(middle, row * span + strip, span, tile)
     return cursor
 
 
 @inline
-def _add_adjoint(
-    packed: Array, depth: int, height: int, middle: Array, span: int, out: Array, cursor: Cursor
-) -> Cursor:
-    """out += middleᵀ·packed."""
+def _add_adjoint(rows: Rows, middle: Array, span: int, out: Array, cursor: Cursor) -> Cursor:
+    """out += middleᵀ·rows."""
+    packed, first, row_step, column_step, height, columns = rows
     tile = repeat(v.zeros(packed, REGISTERS), ROWS)
     width = v.lanes(tile[0])
-    for left in range(0, len(packed) // (depth + 1), width):
+    for left in range(0, columns, width):
         for i in range(0, span, ROWS):
-            out_at, at = left * span + i * width, left * (depth + 1)
-            cursor = add_product(out, out_at, tile, middle, i, span, packed, at, height, cursor, 1)
+            out_at, at = left * span + i * width, first + left * column_step
+            cursor = add_product(
+                out, out_at, tile, middle, i, span, packed, at, row_step, height, cursor, 1
+            )
     return cursor
 
 
@@ -76,6 +79,7 @@ def _sweep(
     start: int,
     stop: int,
     packed: Array,
+    readable: tuple[Array, Array],
     depth: int,
     right: Array,
     middle: Array,
@@ -84,23 +88,30 @@ def _sweep(
 ) -> None:
     """Form rows of A·right, or take them from `tall`; add Aᵀ·them to `out`, or put them in `tall`.
 
-    An empty `right` or `out` chooses the second.
+    An empty `right` or `out` chooses the second. `readable` is a read-only view of `packed`, and
+    the source's values if they can be multiplied where they are, or else nothing.
     """
-    span = len(middle) // depth
+    span, columns = len(middle) // depth, len(packed) // (depth + 1)
+    width = v.lanes(v.zeros(packed, REGISTERS))
     steps = (len(right) // (2 * GROUP) + len(out) // (ROWS * REGISTERS)) * depth
     steps = max(1, steps // v.lanes(v.zeros(packed, 1)))
     for top in range(start, stop, depth):
         height = min(depth, stop - top)
-        pack(source, top, height, packed, depth)
+        # In place, whole tiles reach into the following rows, so the last rows are always packed.
+        if (top + depth) * source.columns + width <= len(readable[1]):
+            rows = (readable[1], top * source.columns, source.columns, 1, height, columns)
+        else:
+            pack(source, top, height, packed, depth)
+            rows = (readable[0], 0, width, depth + 1, height, columns)
         cursor = start_prefetch(source, top + depth, depth, steps)
         if len(right):
-            cursor = _times(packed, depth, height, right, middle, span, cursor)
+            cursor = _times(rows, right, middle, span, cursor)
         else:
             for row in range(height):
                 for j in range(tall.shape[1]):
                     middle[row * span + j] = tall[top + row, j]
         if len(out):
-            _add_adjoint(packed, depth, height, middle, span, out, cursor)
+            _add_adjoint(rows, middle, span, out, cursor)
         else:
             for row in range(height):
                 for j in range(tall.shape[1]):
@@ -114,6 +125,12 @@ def _depth(source: Source) -> int:
     return max(least, min(256, fit // 16 * 16))
 
 
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def _run(source: Source, right: Array | None, tall: Array | None, threads: int) -> Array:
     """Run `_sweep` over all rows; its `out` is wanted unless both arrays are given."""
     dtype, depth = source.shift.dtype, _depth(source)
@@ -123,14 +140,20 @@ def _run(source: Source, right: Array | None, tall: Array | None, threads: int) 
     strips = aligned(0, dtype) if right is None else to_panels(right, columns, lanes, dtype, span)
     sums = columns * span if right is None or tall is None else 0
     rows = np.empty((0, 0), dtype) if tall is None else tall
+    plain = source.values.dtype == dtype and len(source.shift) == 0 and not source.by_columns
+    plain = plain and (source.line_step, source.step) == (source.columns, 1)
+    in_place = source.values if plain else _read_only(np.empty(0, dtype))
 
     def work(start: int, stop: int) -> Array:
         packed, middle = panel_buffer(source, depth), aligned(depth * span, dtype)
         out = aligned(sums, dtype)
-        _sweep(source, start, stop, packed, depth, strips, middle, rows, out)
+        readable = (_read_only(packed), in_place)
+        _sweep(source, start, stop, packed, readable, depth, strips, middle, rows, out)
         return out.astype(np.float64, copy=False)
 
-    total = pool.fold(work, np.ndarray.__iadd__, source.rows, depth * PACKINGS_PER_SLAB, threads)
+    slab = depth * PACKINGS_PER_SLAB
+    shares = min(10, source.rows // (slab * threads) + 1)
+    total = pool.fold(work, np.ndarray.__iadd__, source.rows, slab, threads, shares)
     return from_panels(total, span, width)[:count, : source.columns].T if sums else rows
 
 

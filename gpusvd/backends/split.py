@@ -1,7 +1,9 @@
-"""LAPACK's divide-and-conquer `syevd`, forming Q on one thread while another solves for T.
+"""LAPACK's `syevd` and `gesdd`, with their independent stages on two threads.
 
-On matrices of a few hundred rows `syevd` is mostly scalar work that BLAS threads cannot share.
-The routines come from `scipy.linalg.cython_lapack` through ctypes, which releases the GIL.
+Both reduce the matrix to a band, solve that, and transform back. At a few hundred rows the middle
+stage is scalar work that BLAS threads cannot share, so the other thread forms the back
+transformation meanwhile. The routines come from `scipy.linalg.cython_lapack` through ctypes,
+which releases the GIL. BLAS should be held to one thread.
 """
 
 import ctypes
@@ -21,13 +23,13 @@ BLOCK = 16
 
 
 def suits(a: Array) -> bool:
-    """Whether `eigh` below is the faster way to decompose this Hermitian matrix."""
-    fits = a.ndim == 2 and a.dtype.kind == "f" and len(a) in SIZES
+    """Whether this module is the faster way to decompose a matrix."""
+    fits = a.dtype.kind == "f" and a.shape == (len(a), len(a)) and len(a) in SIZES
     return fits and pool.thread_count() > 1 and _routine("dstedc") is not None
 
 
 def eigh(a: Array) -> tuple[Array, Array]:
-    """(w, V) of a real symmetric matrix. BLAS should be held to one thread."""
+    """(w, V) of a real symmetric matrix."""
     size, dtype = len(a), a.dtype
     q = np.array(a.T if a.flags.c_contiguous else a, order="F")
     d, e, tau = np.zeros((3, size), dtype)
@@ -37,14 +39,44 @@ def eigh(a: Array) -> tuple[Array, Array]:
     z = np.empty((size, size), dtype, order="F")
     spare, indices = np.empty(1 + size * (size + 4), dtype), np.empty(3 + 5 * size, np.intc)
     room = (spare, len(spare), indices, len(indices))
-    solve = partial(_call, "stedc", dtype, b"I", size, d, e, z, size, *room)
-    form_q = partial(_call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work))
-    pool.run(lambda task: task(), [solve, form_q])
-
+    _together(
+        partial(_call, "stedc", dtype, b"I", size, d, e, z, size, *room),
+        partial(_call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work)),
+    )
     rows = spare[: size * size].reshape(size, size)
     halves = slabs(size, (size + 1) // 2)
     pool.run(lambda half: np.matmul(z.T[half], q.T, out=rows[half]), halves)
     return d, rows.T
+
+
+def svd(a: Array) -> tuple[Array, Array, Array]:
+    """(U, S, Vh) of a real square matrix."""
+    if a.flags.c_contiguous:  # then the transpose is in Fortran order
+        v, s, uh = svd(a.T)
+        return uh.T, s, v.T
+    size, dtype = len(a), a.dtype
+    q = np.array(a, order="F")
+    d, e, tau_q, tau_p = np.zeros((4, size), dtype)
+    work = np.empty(2 * size * BLOCK, dtype)
+    _call("gebrd", dtype, size, size, q, size, d, e, tau_q, tau_p, work, len(work))
+
+    u, vh, p = (np.empty((size, size), dtype, order="F") for _ in range(3))
+    spare, indices = np.empty(size * (3 * size + 4), dtype), np.empty(8 * size, np.intc)
+    room = (spare, indices) * 2  # the first pair is for a compact form that is not asked for
+
+    def form_both() -> None:
+        p[:] = q
+        for side, reflectors, tau in ((b"Q", q, tau_q), (b"P", p, tau_p)):
+            _call("orgbr", dtype, side, size, size, size, reflectors, size, tau, work, len(work))
+
+    solve = partial(_call, "bdsdc", dtype, b"U", b"I", size, d, e, u, size, vh, size, *room)
+    _together(solve, form_both)
+    left, right = _together(partial(np.matmul, q, u), partial(np.matmul, vh, p))
+    return left, d, right
+
+
+def _together(*tasks: Callable[[], Any]) -> list[Any]:
+    return pool.run(lambda task: task(), tasks)
 
 
 def _call(name: str, dtype: Any, *arguments: Any) -> None:
