@@ -62,7 +62,8 @@ def eigh(a: Array, vectors: bool, driver: int) -> Any:
     if vectors and driver == 0 and split.suits(a):
         return split.eigh(a)
     with _threads_for(a):
-        if driver == 0 and _by_numpy(a):
+        # In double precision NumPy's build measures as fast as SciPy's, or up to 10% faster.
+        if driver == 0 and (_by_numpy(a) or a.dtype.char in "dD"):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
         options = {"check_finite": False, "driver": EIGH_DRIVERS[driver]}
         return _scipy().eigh(_by_columns(a), eigvals_only=not vectors, **options)

@@ -61,7 +61,7 @@ class Lanczos:
         known = self.columns[:, : self.first + stop]
         image = self.apply(known[:, self.first + start :]).astype(known.dtype, copy=False)
         self.image_squares[start:stop] = squared(image).sum(axis=0)
-        weights = self.backend.inner(known, image)
+        weights = self.backend.matmul(adjoint(known), image)
         image = image - self.backend.matmul(known, weights)
         self.projected[:stop, start:stop] = weights[self.first :]
         self.projected[start:stop, :start] = adjoint(weights[self.first : self.first + start])
@@ -124,5 +124,5 @@ class Lanczos:
                 block += backend.random(self.rng, block.shape, block.dtype) * (
                     1e-16 / self.size**0.5
                 )
-            block = block - backend.matmul(known, backend.inner(known, block))
+            block = block - backend.matmul(known, backend.matmul(adjoint(known), block))
         raise RouteError("the Krylov basis could not be extended")

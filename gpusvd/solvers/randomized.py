@@ -12,7 +12,7 @@ from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
 
 # The share of the contract that the iteration aims at. The rest is for rounding.
-AIM = 0.25
+AIM = 0.5
 # When small values are lost in the rounding of large ones, those within this factor of the
 # largest σ² are set aside, and the search goes on without them.
 LEVEL = 1e-2
@@ -76,7 +76,7 @@ def _right_vectors(search: Search, goal: Goal, count: int, rows: int) -> tuple[A
         # Rounding in Aᴴ·t, in t = A·v (which still holds the levels set aside), and in `eigh`.
         noise = epsilon(dtype) * (2 * rounding + (first * top / rows) ** 0.5)
         noise += 2 * epsilon(wide) * top
-        if (noise <= limits).all():
+        if (2 * noise <= limits).all():
             return limits, len(values)
         # What is left in a vector that is set aside becomes the noise of the next level.
         kept = max(1, int((values >= LEVEL * top).sum()))
