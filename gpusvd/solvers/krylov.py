@@ -106,7 +106,7 @@ class Search:
 
     def _require_hope(self, steps_left: float) -> None:
         # Convergence speeds up as it goes, so the estimate is trusted only when far out.
-        hopeless = self.steps > self.patience / 2 and steps_left > 4 * self.patience
+        hopeless = self.steps > self.patience and steps_left > 4 * self.patience
         if hopeless or self.steps > min(3 * self.patience, MOST_STEPS):
             raise RouteError(f"the iteration had not converged after {self.steps} passes")
 
