@@ -1,4 +1,4 @@
-"""LAPACK on the CPU: through NumPy for small matrices and stacks, otherwise through SciPy.
+"""LAPACK on the CPU: through NumPy for small matrices and stacks, otherwise mostly SciPy.
 
 NumPy is loaded already and has less overhead per call, but it computes float32 in float64.
 """
@@ -62,7 +62,7 @@ def eigh(a: Array, vectors: bool, driver: int) -> Any:
     if vectors and driver == 0 and split.suits(a):
         return split.eigh(a)
     with _threads_for(a):
-        # In double precision NumPy's build measures as fast as SciPy's, or up to 10% faster.
+        # NumPy needs no conversion in double precision, and measures as fast as SciPy.
         if driver == 0 and (_by_numpy(a) or a.dtype.char in "dD"):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
         options = {"check_finite": False, "driver": EIGH_DRIVERS[driver]}
