@@ -1,6 +1,5 @@
 """The direct solver: LAPACK or cuSOLVER on the whole matrix."""
 
-import math
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
@@ -74,13 +73,9 @@ def _with_drivers(
     return found if balanced.gain is None else found._replace(values=found.values / balanced.gain)
 
 
-def _is_last(goal: Goal) -> bool:
-    """Whether no route is left to do better, so that LAPACK's own standard has to do."""
-    return math.isinf(goal.patience)
-
-
 def _limit(a: Array, goal: Goal) -> float:
-    lapack = contract.LAPACK * max(a.shape[-2:]) if _is_last(goal) else 0
+    """The contract, or LAPACK's own standard when no route is left to do better."""
+    lapack = contract.LAPACK * max(a.shape[-2:]) if goal.is_last else 0
     return epsilon(a.dtype) * max(contract.FULL, lapack)
 
 
@@ -122,7 +117,7 @@ def _leading_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solu
     # LAPACK can be hundreds of ε off on very regular matrices.
     if (wide := wide_type(operand.dtype)) != operand.dtype:
         return _leading_svd(backend, a._replace(matrix=a.matrix.astype(wide)), goal, driver)
-    with suppress(RouteError) if _is_last(goal) else nullcontext():
+    with suppress(RouteError) if goal.is_last else nullcontext():
         return ritz.triplets(operand, goal, found.right, found.values)
     return _check_full(backend, a, goal, whole).select(kept)
 
@@ -133,7 +128,7 @@ def _leading_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Sol
     whole = Solution(vectors, values, vectors)
     found = _pick(backend, whole, goal.k, goal.which)
     operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
-    with suppress(RouteError) if _is_last(goal) else nullcontext():
+    with suppress(RouteError) if goal.is_last else nullcontext():
         top = float(abs(values).max())
         return check.leading(operand, goal, found._replace(left=found.right), top)
     return found._replace(residual=_check_full(backend, a, goal, whole).residual)

@@ -49,7 +49,7 @@ def _roots(operand: Operand, squares: Array) -> Array:
 def _decline_graded_square(operand: Operand, goal: Goal) -> None:
     """Hand over at once if most σ of a near-square matrix are small: all those need LAPACK."""
     rows, columns = operand.shape
-    if rows >= 2 * columns or math.isinf(goal.patience):
+    if rows >= 2 * columns or goal.is_last:
         return
     fourth_powers = float(squared(operand.normal_times(_probes(operand, goal))).sum()) / PROBES
     effective_rank = operand.scaling.norm**4 / (fourth_powers + TINY)

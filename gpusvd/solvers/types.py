@@ -25,6 +25,11 @@ class Goal(NamedTuple):
     #: What the next route would cost, in passes of an iteration. Infinite if there is none.
     patience: float = math.inf
 
+    @property
+    def is_last(self) -> bool:
+        """Whether no route is left to hand over to."""
+        return math.isinf(self.patience)
+
 
 class Solution(NamedTuple):
     """A ≈ left·diag(values)·rightᴴ. Eigenvectors are `right`; what is not wanted may be None."""
