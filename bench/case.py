@@ -16,6 +16,12 @@ TURN_SECONDS = 0.1
 OUT_OF_THE_RACE = 1.6
 # Rounds go on for at least the first time, to average out noise, and none starts after the second.
 CASE_SECONDS = (8, 30)
+FLOATS = ("float32", "float64")
+
+
+def label(a: Any, *notes: str) -> str:
+    """A case's name."""
+    return ", ".join(["×".join(f"{size:,}" for size in a.shape) + f" {a.dtype}", *notes])
 
 
 @dataclass

@@ -11,17 +11,17 @@ from scipy.sparse.linalg import svds
 from sklearn.decomposition import PCA
 
 import gpusvd
-from bench import data
-from bench.case import Case
+from bench import data, jacobi
+from bench.case import FLOATS, Case, label
 from gpusvd.arrays import Array
 from gpusvd.comparison import matrices
-from gpusvd.comparison.accuracy import Errors, full_errors, leading_errors, standardised
-
-FLOATS = ("float32", "float64")
-
-
-def label(a: Array, *notes: str) -> str:
-    return ", ".join([f"{a.shape[0]:,}×{a.shape[1]:,} {a.dtype}", *notes])
+from gpusvd.comparison.accuracy import (
+    Errors,
+    centred_operator,
+    full_errors,
+    leading_errors,
+    standardised,
+)
 
 
 def with_spectrum(shape: tuple[int, int], spectrum: str) -> Array:
@@ -34,9 +34,8 @@ def pca_case(x: Array, k: int, floor: float, *notes: str) -> Case:
     def errors(fit: Any) -> Errors:
         ours = isinstance(fit, gpusvd.PCAModel)
         values = fit.singular_values if ours else fit.singular_values_
-        return leading_errors(
-            standardised(x), None, values, fit.components if ours else fit.components_
-        )
+        a = standardised(x) if isinstance(x, np.ndarray) else centred_operator(x)
+        return leading_errors(a, None, values, fit.components if ours else fit.components_)
 
     ours, peers = partial(gpusvd.pca, x, k, backend="cpu"), {"scikit-learn": lambda: PCA(k).fit(x)}
     return Case(label(x, f"k={k}", *notes), floor, ours, peers, errors)
@@ -116,6 +115,20 @@ def square_eigh(shrink: int) -> Iterator[Case]:
             yield from (eigh_case(a.astype(dtype), spectrum) for dtype in FLOATS)
 
 
+def sparse_pca(shrink: int) -> Iterator[Case]:
+    for shape, entries, topics, layouts in (
+        ((100_000, 20_000), 16_000_000, 20, ("csr", "csc")),
+        ((100_000, 20_000), 16_000_000, 60, ("csr",)),
+        ((100_000, 20_000), 20_000_000, 1, ("csr",)),
+        ((500_000, 3_000), 52_000_000, 20, ("csr", "csc")),
+        ((20_000, 100_000), 25_000_000, 20, ("csr",)),
+    ):
+        small = (shape[0] // shrink**2 + 1000 * (shrink > 1), shape[1] // shrink)
+        x = data.sparse_counts(small, entries // shrink**2, topics)
+        note = f"{x.nnz / 1e6:.0f}M entries, {topics} topic{'s' * (topics > 1)}"
+        yield from (pca_case(x.asformat(f), 50, 7, f.upper(), note) for f in layouts)
+
+
 GROUPS = {
     "pca-tall": pca_tall,
     "pca-images": pca_images,
@@ -123,4 +136,8 @@ GROUPS = {
     "thin": thin,
     "square-svd": square_svd,
     "square-eigh": square_eigh,
+    "sparse-pca": sparse_pca,
+    "stacked-svd": jacobi.stacked_svd,
+    "stacked-eigh": jacobi.stacked_eigh,
+    "jacobi": jacobi.one_matrix,
 }

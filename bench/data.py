@@ -3,8 +3,10 @@
 import gzip
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from gpusvd.arrays import Array
 from gpusvd.comparison import matrices
@@ -28,3 +30,21 @@ def fashion_mnist() -> Array | None:
         return None
     parts = [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=16) for f in files]
     return np.concatenate(parts).reshape(-1, 784)
+
+
+def sparse_counts(shape: tuple[int, int], entries: int, topics: int = 60) -> Any:
+    """log(1 + counts) in float32 CSR, like words in documents or genes in cells.
+
+    Each row draws from a common, long-tailed distribution of columns and from its topic's own.
+    """
+    (rows, columns), rng = shape, np.random.default_rng(2)
+    common = rng.permutation(1 / (np.arange(columns) + 50))
+    members = rng.choice(topics, rows, p=rng.dirichlet(np.full(topics, 3)))
+    lengths = rng.poisson(entries / rows * rng.lognormal(0, 0.4, rows))
+    parts = []
+    for topic in range(topics):
+        weights = common * rng.lognormal(0, 1, columns)
+        places = np.repeat(np.flatnonzero(members == topic), lengths[members == topic])
+        parts.append((places, rng.choice(columns, len(places), p=weights / weights.sum())))
+    i, j = (np.concatenate(axis).astype(np.int32) for axis in zip(*parts, strict=True))
+    return scipy.sparse.coo_array((np.ones(len(i), np.float32), (i, j)), shape).tocsr().log1p()

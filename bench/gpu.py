@@ -6,8 +6,7 @@ from typing import Any
 
 import gpusvd
 from bench import data
-from bench.case import Case
-from bench.cpu import FLOATS, label
+from bench.case import FLOATS, Case, label
 from gpusvd.arrays import Array
 from gpusvd.backends import CPU, move, named
 from gpusvd.comparison.accuracy import Errors, full_errors, leading_errors, standardised

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpusvd.backends import cpu, cuda
+from gpusvd.backends import cpu, cuda, sparse
+from gpusvd.solvers import krylov
 from tests import fake_cupy
 
 PLACES = ["cpu", "kernels", "stand-in", "cuda"]
@@ -23,12 +24,19 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    # The jacobi method does the same work wherever its input is, so one place is enough.
+    items[:] = [
+        item
+        for item in items
+        if (chosen := parameters(item)).get("method") != "jacobi"
+        or chosen.get("on", "cpu") == "cpu"
+    ]
     if config.getoption("--cuda-only"):
-        items[:] = [
-            i
-            for i in items
-            if getattr(i, "callspec", None) and i.callspec.params.get("on") == "cuda"
-        ]
+        items[:] = [item for item in items if parameters(item).get("on") == "cuda"]
+
+
+def parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
 
 
 class Place:
@@ -79,6 +87,8 @@ def on(request, monkeypatch):
     """Runs a test on BLAS, on the compiled kernels, on the stand-in, and on any real CUDA."""
     if request.param == "kernels":
         monkeypatch.setattr(cpu, "KERNEL_ENTRIES", 0)
+        monkeypatch.setattr(sparse, "KERNEL_ENTRIES", 0)
+        monkeypatch.setattr(krylov, "WIDE_ENTRIES", 0)
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
     if request.param in ("cpu", "kernels"):

@@ -12,7 +12,7 @@ from gpusvd.comparison.accuracy import full_errors, leading_errors, standardised
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 SHAPES = {"tall": (700, 45), "wide": (37, 300), "square": (170, 170)}
 KINDS = [*matrices.SPECTRA, "gaussian", "ones", "zero", "empty-columns"]
-METHODS = ["auto", "direct", "gram", "randomized"]
+METHODS = ["auto", "direct", "gram", "randomized", "jacobi"]
 
 grid = [
     pytest.mark.parametrize("dtype", DTYPES),
@@ -129,14 +129,15 @@ def hermitian(kind, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_eigh(on, dtype):
+@pytest.mark.parametrize("method", ["auto", "jacobi"])
+def test_eigh(on, dtype, method):
     for kind in matrices.SPECTRA:
         a = hermitian(kind, dtype)
-        w, v = on.get(*gpusvd.eigh(on.put(a)))
+        w, v = on.get(*gpusvd.eigh(on.put(a), method=method))
         assert (np.diff(w) >= 0).all()
         assert full_errors(a, v, w, v.conj().T).share_of_contract <= 1, kind
         assert_sign_rule(v.T)
-        alone = on.get(gpusvd.eigvalsh(on.put(a)))
+        alone = on.get(gpusvd.eigvalsh(on.put(a), method=method))
         np.testing.assert_allclose(alone, w, rtol=0, atol=100 * np.finfo(dtype).eps)
 
 

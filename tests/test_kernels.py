@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
-from gpusvd_kernels import moments, products
+from gpusvd.backends import CPU, Affine, Block, sparse, sparse_sweep
+from gpusvd_kernels import jacobi, moments, products, stack_eigh, stack_svd
+from gpusvd_kernels.members import Job
 from gpusvd_kernels.source import describe
 
 SHAPES = [(1, 1), (3, 70), (17, 1), (257, 33), (4500, 9), (130, 131)]
@@ -56,3 +59,51 @@ def test_bytes_are_summed_exactly_in_float32():
     x = np.random.default_rng(0).integers(250, 256, (3000, 40), np.uint8)
     gram, _ = moments.gram(describe(x, "float32", None), None, 2)
     np.testing.assert_array_equal(gram, x.T.astype(int) @ x)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (3, 3), (7, 7), (19, 4)])
+@pytest.mark.parametrize("count", [1, 37, 130])
+def test_stacks(shape, count):
+    a = np.random.default_rng(0).standard_normal((count, *shape))
+    job, size = Job(a.dtype, True, False, 1e-6, 3), min(shape)
+    for full in (False, True):
+        (s, u, vh), errors = stack_svd.svd(a, job, full)
+        np.testing.assert_allclose(s, np.linalg.svdvals(a), atol=1e-13)
+        np.testing.assert_allclose(u[..., :size] * s[:, None] @ vh[:, :size], a, atol=1e-13)
+        assert errors.max() < 1e-14
+    a = a[:, :size, :size].astype("float32")
+    (w, v), _ = stack_eigh.eigh(a, job._replace(dtype=a.dtype), "L", 0.0)
+    np.testing.assert_allclose(w, np.linalg.eigvalsh(a, "L"), atol=1e-5)
+    np.testing.assert_allclose(np.tril(v * w[:, None] @ v.mT), np.tril(a), atol=1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 5])
+@pytest.mark.parametrize("unit", [0, 1j])
+def test_sweeps_without_a_preconditioner(monkeypatch, threads, unit):
+    monkeypatch.setattr(jacobi, "THREADED_COLUMNS", 2)
+    monkeypatch.setattr(jacobi, "CACHE_BYTES", 1)
+    real, imaginary = np.random.default_rng(0).standard_normal((2, 45, 31))
+    x = real + unit * imaginary
+    q, s = jacobi.orthogonalise(x, np.finfo(float).eps, np.matmul, threads)
+    np.testing.assert_allclose(np.sort(s)[::-1], np.linalg.svdvals(x), rtol=1e-13)
+    np.testing.assert_allclose(q * s**2 @ q.conj().T, x @ x.conj().T, atol=1e-12)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_sparse_passes(monkeypatch, layout, axis):
+    monkeypatch.setattr(sparse, "KERNEL_ENTRIES", 0)
+    monkeypatch.setattr(sparse_sweep, "SLAB_ROWS", 100)
+    monkeypatch.setattr(sparse_sweep, "CUT_ENTRIES", 1)
+    rng = np.random.default_rng(0)
+    x = scipy.sparse.random_array((1500, 9000), density=0.002, dtype="float32", rng=0)
+    shift, factor = rng.random((2, 1500, 1) if axis else (2, 1, 9000)) / [[[100]], [[1]]]
+    a = (x.toarray() - shift) * factor
+    affine = Affine(shift, 0 * shift, factor, False)
+    block = Block(sparse.Sparse(x.asformat(layout)), x.dtype, affine)
+    right, left = rng.standard_normal((9000, 19)), rng.standard_normal((1500, 19))
+    np.testing.assert_allclose(CPU.times(block, right), a @ right, atol=1e-5)
+    np.testing.assert_allclose(CPU.adjoint_times(block, left), a.T @ left, atol=1e-5)
+    np.testing.assert_allclose(CPU.normal_times(block, right), a.T @ (a @ right), atol=1e-4)
+    if axis == 0:
+        np.testing.assert_allclose(CPU.moments(block)[:2], [a.sum(0), (a * a).sum(0)], atol=1e-11)

@@ -13,7 +13,7 @@ from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors
 
 SMALL = [[1, 2, 2], [4, 5, 9], [7, 8, 10]]
-METHODS = ["direct", "gram", "randomized"]
+METHODS = ["direct", "gram", "randomized", "jacobi"]
 LAYOUTS = {
     "fortran": np.asfortranarray,
     "strided": lambda a: np.repeat(np.repeat(a, 2, 0), 3, 1)[::2, ::3],

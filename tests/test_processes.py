@@ -53,9 +53,19 @@ def test_a_small_job_loads_nothing_heavy():
     script = """
 import sys, numpy as np, gpusvd
 gpusvd.svd(np.eye(3)), gpusvd.eigh(np.eye(3)), gpusvd.pca(np.eye(30, 4))
+gpusvd.svd(np.ones((500, 3, 3))), gpusvd.eigh(np.ones((20, 8, 8)))
 print([m for m in ("numba", "scipy", "sklearn", "cupy", "pandas") if m in sys.modules])
 """
     assert python("-c", script, GPUSVD_BACKEND="auto") == "[]"
+
+
+def test_a_small_sparse_job_does_not_load_numba():
+    script = """
+import sys, gpusvd, scipy.sparse
+x = scipy.sparse.random_array((5000, 3000), density=0.003, rng=0)
+print(gpusvd.pca(x, 2).transform(x).shape, "numba" in sys.modules)
+"""
+    assert python("-c", script) == "(5000, 2) False"
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")

@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gpusvd.analysis.fit import pca
 from gpusvd.analysis.projection import Projection
-from gpusvd.arrays import Array, squared
+from gpusvd.arrays import Array, adjoint
 from gpusvd.backends import cuda, home_of
-from gpusvd.dispatch import How
-from gpusvd.linalg import svd
-from gpusvd.operands import Dense, Operand
+from gpusvd.dispatch import How, run
+from gpusvd.linalg.decompositions import svd_request
+from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import as_matrix
 
 RandomState = int | np.random.RandomState | None
@@ -47,7 +47,12 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             return validate_data(self, X, reset=reset, skip_check_array=True)
         # The engine finds NaN and infinity during its own first pass.
         return validate_data(
-            self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=least_rows
+            self,
+            X,
+            reset=reset,
+            accept_sparse=True,
+            ensure_all_finite=False,
+            ensure_min_samples=least_rows,
         )
 
     def _how(self) -> How:
@@ -69,6 +74,7 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags
 
 
@@ -146,14 +152,17 @@ class TruncatedSVD(_Decomposition):
         """Fit the components to X, of shape (samples, features)."""
         data = as_matrix(self._validated(X, reset=True))
         home, columns = home_of(data.array), data.array.shape[1]
-        result = svd(data.array, k=self.n_components, **self._how())
-        self.components_, self.singular_values_, self.report_ = result.Vh, result.S, result.report
-        self._map = Projection(result.Vh, np.zeros(columns), np.ones(columns))
+        request = svd_request(data, self.n_components, True, False, self._how())
+        found, self.report_, _ = run(request._replace(goal=request.goal._replace(left=False)), data)
+        self.components_, self.singular_values_ = adjoint(found.right), found.values
+        self._map = Projection(self.components_, np.zeros(columns), np.ones(columns))
         # As in scikit-learn, these are variances about the mean, with divisor n.
         with home.session(data.array.shape):
-            whole = Operand(Dense(home, data.array, data.dtype), center=True).scaling
-            spreads = result.U.var(axis=0, dtype=np.float64) * squared(result.S.astype(np.float64))
-            total = (whole.norm / whole.gain) ** 2 / len(data.array)
-            self.explained_variance_ = spreads.astype(result.S.dtype)
-            self.explained_variance_ratio_ = (spreads / (total or np.inf)).astype(result.S.dtype)
+            centred, dtype = operand_of(home, data, center=True), found.values.dtype
+            squares = centred.gram_of_product(found.right).diagonal().real
+            spreads = (squares / len(data.array)) ** 0.5 / centred.gain
+            self.explained_variance_ = (spreads**2).astype(dtype)
+            self.explained_variance_ratio_ = (squares / (centred.scaling.norm**2 or 1)).astype(
+                dtype
+            )
         return self

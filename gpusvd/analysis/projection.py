@@ -48,6 +48,8 @@ class Projection(NamedTuple):
     def backward(self, scores: Any) -> Array:
         """The rows that have these scores."""
         data = as_matrix(scores)
+        if data.storage == "sparse":  # the rows that come out are dense, and larger still
+            data = data._replace(array=data.array.astype(data.dtype))
         home, count = home_of(data.array), len(self.components)
         if data.array.shape[1] != count:
             raise InputError(

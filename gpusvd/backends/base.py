@@ -76,6 +76,19 @@ class Backend(ABC):
         """Householder QR, as `numpy.linalg.qr`."""
         return self.xp.linalg.qr(a, mode=mode)
 
+    def complete(self, basis: Array) -> Array:
+        """A unitary matrix that starts with these orthonormal columns."""
+        if len(basis) == basis.shape[1]:
+            return basis
+        whole, _ = self.qr(basis, "complete")
+        whole[:, : basis.shape[1]] = basis
+        return whole
+
+    def polish(self, basis: Array) -> Array:
+        """Take one Newton step towards orthonormal columns, in place."""
+        step = 1.5 * self.xp.eye(basis.shape[1]) - 0.5 * self.inner(basis, basis, exact=True)
+        return self.times(Block.of(basis), step, out=basis)
+
     def cholesky(self, a: Array) -> Array:
         """The upper triangular R with RᴴR = a. Raises `LinAlgError` if there is none."""
         return adjoint(self.xp.linalg.cholesky(a))
@@ -101,6 +114,10 @@ class Backend(ABC):
 
     def threads(self, block: Block, width: int) -> int:
         """How many host threads should share a block's product with `width` vectors."""
+        return 1
+
+    def stack_threads(self, shape: tuple[int, ...]) -> int:
+        """How many host threads should share the factorizations of a stack."""
         return 1
 
     def moments(self, block: Block) -> Moments:

@@ -1,15 +1,17 @@
-"""The CPU backend: LAPACK, and compiled kernels for large real blocks."""
+"""The CPU backend: LAPACK, and compiled kernels for large real blocks, dense or sparse."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from gpusvd.arrays import Array, DType
-from gpusvd.backends import lapack
-from gpusvd.backends.base import THREADED_WORK, Backend, Moments
+from gpusvd.backends import lapack, sparse_moments, sparse_products
+from gpusvd.backends.base import THREADED_WORK, Backend, Moments, add_pairs
 from gpusvd.backends.block import Block
+from gpusvd.backends.sparse import Sparse
 from gpusvd_kernels import blas, pool
 
 if TYPE_CHECKING:
@@ -76,7 +78,14 @@ class Cpu(Backend):
         # Reading and centring an entry takes as long as about 32 multiplications.
         return pool.thread_count() if block.data.size * max(width, 32) >= THREADED_WORK else 1
 
+    def stack_threads(self, shape: tuple[int, ...]) -> int:
+        # Large members use BLAS's own threads.
+        large = lapack.work_of(shape[-2:]) >= lapack.THREADED_WORK
+        return 1 if large or lapack.work_of(shape) <= lapack.SMALL_WORK else pool.thread_count()
+
     def moments(self, block: Block) -> Moments:
+        if isinstance(block.data, Sparse):
+            return sparse_moments.moments(self, block)
         if not _suits_kernels(block):
             return super().moments(block)
         from gpusvd_kernels.moments import column_moments
@@ -84,6 +93,8 @@ class Cpu(Backend):
         return column_moments(_source(block, np.dtype(np.float64)), pool.thread_count())
 
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
+        if isinstance(block.data, Sparse):
+            return reduce(add_pairs, map(partial(super().gram, probes=probes), _pieces(block)))
         if not _suits_kernels(block):
             return super().gram(block, probes)
         from gpusvd_kernels.moments import gram
@@ -92,6 +103,8 @@ class Cpu(Backend):
         return gram(_source(block, dtype), probes, pool.thread_count())
 
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
+        if isinstance(block.data, Sparse):
+            return sparse_products.times(block, right)
         if out is not None or not _suits_kernels(block, right.shape[1]):
             return super().times(block, right, out)
         from gpusvd_kernels.products import times
@@ -99,6 +112,8 @@ class Cpu(Backend):
         return times(_source(block, block.dtype), right, pool.thread_count())
 
     def adjoint_times(self, block: Block, left: Array) -> Array:
+        if isinstance(block.data, Sparse):
+            return sparse_products.adjoint_times(block, left)
         if not _suits_kernels(block, left.shape[1]):
             return super().adjoint_times(block, left)
         from gpusvd_kernels.products import transpose_times
@@ -106,11 +121,24 @@ class Cpu(Backend):
         return transpose_times(_source(block, block.dtype), left, pool.thread_count())
 
     def normal_times(self, block: Block, right: Array) -> Array:
+        if isinstance(block.data, Sparse):
+            return sparse_products.normal_times(block, right)
         if not _suits_kernels(block, right.shape[1]):
             return super().normal_times(block, right)
         from gpusvd_kernels.products import normal_times
 
         return normal_times(_source(block, block.dtype), right, pool.thread_count())
+
+    def triangular(self, block: Block) -> Array:
+        if isinstance(block.data, Sparse):
+            return reduce(self.merge_triangular, map(super().triangular, _pieces(block)))
+        return super().triangular(block)
+
+
+def _pieces(block: Block) -> Iterator[Block]:
+    """A sparse block in parts that can be read as dense slabs."""
+    for rows, piece in block.data.pieces():
+        yield Block(piece, block.dtype, block.affine and block.affine.rows(rows))
 
 
 @contextmanager

@@ -95,6 +95,42 @@ def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
         return np.linalg.qr(a, mode)
 
 
+def pivoted_qr(a: Array, with_q: bool) -> tuple[Array, Array, Array]:
+    """Thin Q (or None), R, and the order of the columns, with a[:, order] = Q·R."""
+    with _threads_for(a):
+        mode = "economic" if with_q else "raw"
+        q, r, order = _scipy().qr(a, mode=mode, pivoting=True, check_finite=False)
+    return q if with_q else None, r, order
+
+
+def upper_factor(a: Array) -> Array:
+    """The R of a tall a = Q·R."""
+    return np.triu(_blocked_qr(a)[0][: a.shape[1]])
+
+
+def positive_basis(a: Array) -> Array:
+    """The square Q of a tall a = Q·R in which no diagonal entry of R is negative."""
+    reflectors, mixers = _blocked_qr(a)
+    signs = np.eye(len(a), dtype=a.dtype, order="F")
+    places = np.arange(a.shape[1])
+    signs[places, places] = np.copysign(1, reflectors.diagonal().real)
+    with _threads_for(a):
+        multiply = _scipy().get_lapack_funcs("gemqrt", (a,))
+        return multiply(reflectors, mixers, signs, overwrite_c=True)[0]
+
+
+def _blocked_qr(a: Array) -> Any:
+    # geqrt is twice as fast as the usual geqrf at a few hundred columns.
+    with _threads_for(a):
+        return _scipy().get_lapack_funcs("geqrt", (a,))(min(48, a.shape[1]), a)[:2]
+
+
+def solve_upper(r: Array, b: Array) -> Array:
+    """The x with r·x = b, for upper triangular r."""
+    with _threads_for(r):
+        return _scipy().solve_triangular(r, b, check_finite=False)
+
+
 def cholesky(a: Array) -> Array:
     """The upper triangular R with RᴴR = a."""
     if _by_numpy(a):

@@ -2,18 +2,17 @@
 
 Both reduce the matrix to a band, solve that, and transform back. At a few hundred rows the middle
 stage is scalar work that BLAS threads cannot share, so the other thread forms the back
-transformation meanwhile. The routines come from `scipy.linalg.cython_lapack` through ctypes,
-which releases the GIL. BLAS should be held to one thread.
+transformation meanwhile. BLAS should be held to one thread.
 """
 
-import ctypes
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpusvd.arrays import Array, slabs
+from gpusvd.backends.fortran import available, call
 from gpusvd_kernels import pool
 
 # Smaller matrices do not repay the threads; on larger ones BLAS's own threads do as well.
@@ -25,7 +24,7 @@ BLOCK = 16
 def suits(a: Array) -> bool:
     """Whether this module is the faster way to decompose a matrix."""
     fits = a.dtype.kind == "f" and a.shape == (len(a), len(a)) and len(a) in SIZES
-    return fits and pool.thread_count() > 1 and _routine("dstedc") is not None
+    return fits and pool.thread_count() > 1 and available()
 
 
 def eigh(a: Array) -> tuple[Array, Array]:
@@ -34,14 +33,14 @@ def eigh(a: Array) -> tuple[Array, Array]:
     q = np.array(a.T if a.flags.c_contiguous else a, order="F")
     d, e, tau = np.zeros((3, size), dtype)
     work = np.empty(size * BLOCK, dtype)
-    _call("sytrd", dtype, b"L", size, q, size, d, e, tau, work, len(work))
+    call("sytrd", dtype, b"L", size, q, size, d, e, tau, work, len(work))
 
     z = np.empty((size, size), dtype, order="F")
     spare, indices = np.empty(1 + size * (size + 4), dtype), np.empty(3 + 5 * size, np.intc)
     room = (spare, len(spare), indices, len(indices))
     _together(
-        partial(_call, "stedc", dtype, b"I", size, d, e, z, size, *room),
-        partial(_call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work)),
+        partial(call, "stedc", dtype, b"I", size, d, e, z, size, *room),
+        partial(call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work)),
     )
     rows = spare[: size * size].reshape(size, size)
     halves = slabs(size, (size + 1) // 2)
@@ -58,7 +57,7 @@ def svd(a: Array) -> tuple[Array, Array, Array]:
     q = np.array(a, order="F")
     d, e, tau_q, tau_p = np.zeros((4, size), dtype)
     work = np.empty(2 * size * BLOCK, dtype)
-    _call("gebrd", dtype, size, size, q, size, d, e, tau_q, tau_p, work, len(work))
+    call("gebrd", dtype, size, size, q, size, d, e, tau_q, tau_p, work, len(work))
 
     u, vh, p = (np.empty((size, size), dtype, order="F") for _ in range(3))
     spare, indices = np.empty(size * (3 * size + 4), dtype), np.empty(8 * size, np.intc)
@@ -67,9 +66,9 @@ def svd(a: Array) -> tuple[Array, Array, Array]:
     def form_both() -> None:
         p[:] = q
         for side, reflectors, tau in ((b"Q", q, tau_q), (b"P", p, tau_p)):
-            _call("orgbr", dtype, side, size, size, size, reflectors, size, tau, work, len(work))
+            call("orgbr", dtype, side, size, size, size, reflectors, size, tau, work, len(work))
 
-    solve = partial(_call, "bdsdc", dtype, b"U", b"I", size, d, e, u, size, vh, size, *room)
+    solve = partial(call, "bdsdc", dtype, b"U", b"I", size, d, e, u, size, vh, size, *room)
     _together(solve, form_both)
     left, right = _together(partial(np.matmul, q, u), partial(np.matmul, vh, p))
     return left, d, right
@@ -77,34 +76,3 @@ def svd(a: Array) -> tuple[Array, Array, Array]:
 
 def _together(*tasks: Callable[[], Any]) -> list[Any]:
     return pool.run(lambda task: task(), tasks)
-
-
-def _call(name: str, dtype: Any, *arguments: Any) -> None:
-    """Call a routine as Fortran would, with INFO as a further last argument."""
-    routine, info = _routine(("s" if dtype == np.float32 else "d") + name), ctypes.c_int()
-    assert routine is not None
-    routine(*map(_by_reference, arguments), ctypes.byref(info))
-    if info.value:
-        raise np.linalg.LinAlgError(f"LAPACK's {name} failed with code {info.value}")
-
-
-def _by_reference(value: Any) -> Any:
-    if isinstance(value, int):
-        return ctypes.byref(ctypes.c_int(value))
-    return value if isinstance(value, bytes) else ctypes.c_void_p(value.ctypes.data)
-
-
-@cache
-def _routine(name: str) -> Callable[..., None] | None:
-    """A LAPACK routine, or None if SciPy was built with integers other than C's int."""
-    from scipy.linalg import cython_lapack
-
-    capsule, api = cython_lapack.__pyx_capi__[name], ctypes.pythonapi
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
-    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", api)
-    )
-    signature = get_name(capsule)
-    if not signature.endswith(b", int *)"):
-        return None
-    return ctypes.CFUNCTYPE(None)(get_pointer(capsule, signature))

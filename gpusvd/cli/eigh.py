@@ -24,12 +24,13 @@ def eigh(
     header: options.Header = None,
     out: options.Folder = None,
     as_json: options.Json = False,
-    method: Annotated[str, typer.Option(help="auto, direct or randomized.")] = "auto",
+    method: Annotated[str, typer.Option(help="auto, direct, randomized or jacobi.")] = "auto",
     backend: options.Backend = "auto",
 ) -> None:
     """Eigenvalues of a symmetric matrix, ascending; with --out, its eigenvectors too."""
     options.protect([file], out, FILES)
     matrix = options.read(file, Selection(None, drop or (), header)).values
+    k = options.count_for(matrix, k)
     result = linalg.eigh(matrix, uplo, k=k, which=which, method=method, backend=backend)
     if out is not None:
         folder.write_arrays(out, dict(zip(FILES, result, strict=True)))

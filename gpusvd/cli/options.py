@@ -6,11 +6,15 @@ from typing import Annotated
 
 import typer
 
+from gpusvd.arrays import Array
+from gpusvd.backends.sparse import is_sparse
 from gpusvd.cli.console import note
 from gpusvd.errors import InputError
 from gpusvd.readers import Selection, Table, read_table
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV or .npy file.")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A CSV, TSV, .npy, .mtx(.gz) or sparse .npz file.")
+]
 Count = Annotated[int | None, typer.Option("-k", metavar="N", help="Compute only N values.")]
 Label = Annotated[
     str | None,
@@ -25,7 +29,7 @@ Header = Annotated[
 ]
 Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write results here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
-Method = Annotated[str, typer.Option(help="auto, direct, gram or randomized.")]
+Method = Annotated[str, typer.Option(help="auto, direct, gram, randomized or jacobi.")]
 Backend = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 
 
@@ -37,6 +41,11 @@ def read(path: Path, selection: Selection) -> Table:
     if table.labels:
         note(f"set aside as labels: {', '.join(name for name, _ in table.labels)}")
     return table
+
+
+def count_for(matrix: Array, k: int | None) -> int | None:
+    """The k to ask for: a sparse matrix needs one even for all its values."""
+    return min(matrix.shape) if k is None and is_sparse(matrix) else k
 
 
 def protect(inputs: Iterable[Path], folder: Path | None, names: Iterable[str]) -> None:

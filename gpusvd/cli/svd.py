@@ -21,6 +21,7 @@ def svd(
     """Singular values of a matrix; with --out, its thin factors too."""
     options.protect([file], out, FILES)
     matrix = options.read(file, Selection(None, drop or (), header)).values
+    k = options.count_for(matrix, k)
     result = linalg.svd(matrix, full_matrices=False, k=k, method=method, backend=backend)
     if out is not None:
         folder.write_arrays(out, dict(zip(FILES, result, strict=True)))

@@ -41,11 +41,12 @@ def leading_errors(
 ) -> Errors:
     """Of leading triplets, or of eigenpairs if `top` is the largest magnitude of all.
 
-    Without U, as in PCA, the orthonormal basis of A·V stands in.
+    Without U, as in PCA, the orthonormal basis of A·V stands in. `a` may be a `centred_operator`.
     """
     eps = float(np.finfo(s.dtype).eps)
     top = top or float(abs(s).max()) or 1
-    a, s, v = _double(a), _double(s) / top, _double(vh).conj().T
+    a = _double(a) if isinstance(a, np.ndarray) else a
+    s, v = _double(s) / top, _double(vh).conj().T
     images = a @ v / top
     bases = [v] if u is None else [v, _double(u)]
     if u is None:
@@ -58,6 +59,15 @@ def leading_errors(
     orthogonality = _orthogonality(*bases)
     share = np.max([(residuals / allowed).max(), orthogonality / (100 * eps)])
     return Errors(float(residuals.max()), orthogonality, float(share))
+
+
+def centred_operator(x: Array) -> Array:
+    """The centred matrix of a sparse `x` without large offsets, as a `LinearOperator`."""
+    from scipy.sparse.linalg import aslinearoperator
+
+    x = x.astype(np.float64)
+    ones, mean = np.ones((x.shape[0], 1)), x.mean(axis=0).reshape(1, -1)
+    return aslinearoperator(x) - aslinearoperator(ones) @ aslinearoperator(mean)
 
 
 def standardised(x: Array, center: bool = True, scale: bool = False) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gpusvd.arrays import epsilon
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
+from gpusvd.operands.source import spare_bytes
 from gpusvd.solvers import gram, krylov
 
 # Factors of n³ and n², with and without vectors.
@@ -17,6 +18,16 @@ SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
 QR_WORK = {True: (20, 3000), False: (8, 1600)}
+# The stacked kernels' factors of n³, with and without vectors.
+LANE_WORK = {True: 115, False: 75}
+# What the planner charges for using them, so that a small job never waits for Numba.
+NUMBA_SECONDS = 0.004
+# What one call of LAPACK costs at least, with its check, in flops.
+MEMBER_WORK = 250_000
+# How many times slower than a matrix product the sparse products run.
+SPARSE_PENALTY = 3
+# What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
+OPERATOR_ENTRIES = 100
 # How many components a share of the variance is taken to need.
 SHARE_GUESS = 64
 
@@ -45,11 +56,18 @@ class Model:
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
         self.width = 32 if processor.backend == "cuda" else 16 if self.size == 4 else 8
         self.input_bytes = math.prod(request.shape) * request.itemsize
+        self.stored, self.spare_bytes = None, math.inf
+        if request.storage == "sparse":
+            self.stored = request.stored
+            self.spare_bytes = spare_bytes(request.stored, request.itemsize)
+        elif request.storage == "operator":
+            self.stored = OPERATOR_ENTRIES * self.m
 
     def cost(self, method: str) -> Cost:
         """A method's cost, with the transfer of the input if it lives elsewhere."""
         seconds, memory = getattr(self, f"_{method}")()
-        if self.goal.full_matrices and self.m > self.n:
+        in_lanes = method == "jacobi" and self.request.suits_lanes
+        if self.goal.full_matrices and self.m > self.n and not in_lanes:
             # Only LAPACK's QR completes a basis, so the other methods pay for that on top.
             work = 4 * self.m**2 * self.n + self._cubic(QR_WORK[True]) * self.m / self.n * (
                 method != "direct"
@@ -69,6 +87,12 @@ class Model:
         return self._step(self._pass(2 * products * self.width * 1.25))
 
     def _pass(self, flops_per_entry: float) -> float:
+        if self.stored is None:
+            return self._dense_pass(flops_per_entry)
+        entries = self.stored + 16 * (self.m + self.n)
+        return entries * max(flops_per_entry, 2 * self.width) * SPARSE_PENALTY / self.rate
+
+    def _dense_pass(self, flops_per_entry: float) -> float:
         reading = self.input_bytes / self.processor.bandwidth
         return max(reading, self.m * self.n * flops_per_entry / self.rate) + reading / 4
 
@@ -80,7 +104,7 @@ class Model:
 
     def _step(self, product_seconds: float) -> float:
         basis = min(self.n, krylov.basis_size(self.k, self.width))
-        work = 32 * self.n * basis * self.width + basis**3
+        work = krylov.basis_work(self.n, basis, self.width)
         return product_seconds + work / self.double_rate + self.processor.step_seconds
 
     def _direct(self) -> tuple[float, float]:
@@ -89,6 +113,7 @@ class Model:
         by_blocks = leading and not self.long_vectors and m >= 2 * n
         in_double = by_blocks or (leading and self.request.task == "eigh")
         rate, size = (self.double_rate, self.wide_size) if in_double else (self.rate, self.size)
+        on_stack = self.members > 1 and self.processor.backend == "cpu"
         if self.request.task == "eigh":
             work, entries = self._cubic(EIGH_WORK[vectors]), (4 if vectors else 1) * n * n
         else:
@@ -97,12 +122,35 @@ class Model:
             entries = (0 if by_blocks else 2 * m * n) + (8 * n * n) * vectors
             entries += m * m if self.goal.full_matrices else m * n * with_u
         overhead = self.processor.step_seconds * (1 if leading else 0.3)
+        if on_stack:  # NumPy's LAPACK, which is always in double precision, on every thread
+            seconds = (1.4 * work + 300 * entries + MEMBER_WORK) * self.members / self.double_rate
+            return seconds + overhead, self._results() + entries * size * self.processor.threads
         seconds = self._factorization(work, rate) * self.members + overhead
         return seconds, entries * size * self.members
 
+    def _results(self) -> int:
+        """The bytes of the whole decomposition of every member."""
+        m, n, goal = self.m, self.n, self.goal
+        entries = n + goal.right * n * n + goal.left * m * (m if goal.full_matrices else n)
+        return entries * self.size * self.members
+
+    def _jacobi(self) -> tuple[float, float]:
+        m, n, vectors = self.m, self.n, self.goal.right
+        if not self.request.suits_lanes:
+            seconds, memory = self._direct()
+            return 3 * seconds, memory + 12 * n * n * self.wide_size
+        entries = m * (m if self.goal.full_matrices else n)
+        work = LANE_WORK[vectors] * n**3 + (entries - n * n) * ((15 + 45 * vectors) * n + 200)
+        # Past this size the lanes leave the second-level cache.
+        slowing = 1 + min(entries / 5000, 1.5)
+        seconds = (work * slowing + 3000) * self.members / self.rate + NUMBA_SECONDS
+        return seconds, self._results() * (3 if self.goal.relative and self.size == 4 else 1)
+
     def _gram(self) -> tuple[float, float]:
         m, n, k = self.m, self.n, self.k
-        seconds = self._pass(1.25 * n + 100) + 2 * self.processor.step_seconds
+        # A sparse matrix is read as dense slabs.
+        work = 1.25 * n + 100 if self.stored is None else 2.5 * n + 1500
+        seconds = self._dense_pass(work) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
         if gram.iterates(n, self.goal.k or n):
             seconds += krylov.usual_steps(self.k, self.width) * self._step(
@@ -121,8 +169,11 @@ class Model:
         return seconds, memory
 
     def _randomized(self) -> tuple[float, float]:
-        basis = min(self.n, krylov.basis_size(self.k, self.width))
-        memory = (2 * self.n + 4 * basis) * basis * self.wide_size + self._finish_memory()
+        room = krylov.room_for(self.n, self.size, self.spare_bytes)
+        basis = min(self.n, krylov.basis_size(self.k, self.width, room))
+        size = self.size if self.n * basis > krylov.WIDE_ENTRIES else self.wide_size
+        memory = self.n * (basis * size + krylov.STEP_BYTES) + 4 * basis**2 * self.wide_size
+        memory += int(self._finish_memory())
         seconds = (
             self._pass(4)
             + krylov.usual_steps(self.k, self.width) * self.iteration_seconds()
@@ -137,5 +188,6 @@ class Model:
         return self._pass(2 * k) + 2 * self._pass(16) + small + self.processor.step_seconds
 
     def _finish_memory(self) -> float:
-        copies = 1 if self.goal.k is None else 3
+        copies = 1 if self.goal.k is None or self.request.storage == "sparse" else 3
+        copies *= self.long_vectors
         return (copies * self.m * self.size + 4 * self.n * self.wide_size) * self.k

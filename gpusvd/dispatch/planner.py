@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
@@ -16,11 +16,14 @@ from gpusvd.dispatch.request import Request
 WORTH_A_GPU_SECONDS = 0.25
 # A job whose input and result have no more entries than this is planned without a look around.
 SMALL_ENTRIES = 1 << 19
+# For a sparse matrix or an operator, a faster route may take this much more than the leanest.
+LEAN_BYTES = 1 << 25
 
 WHY = {
     "direct": "one factorization of the whole matrix",
     "gram": "matrix products reduce it to a {n}×{n} eigenproblem",
     "randomized": "a few passes find the leading {k} of {n} values",
+    "jacobi": "rotations decompose many small matrices at once, one in each vector lane",
 }
 
 
@@ -34,6 +37,8 @@ class Route:
     memory: int
     #: The next route's time, in steps of this one's iteration. Infinite for the last route.
     patience: float = math.inf
+    #: The flops that one such step is worth.
+    step_work: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,8 @@ def plan_here(request: Request, like: Array | None = None) -> Plan:
 
 def _worth_a_gpu(request: Request, cpu: Processor) -> bool:
     model = Model(request, cpu)
-    return min(model.cost(method).seconds for method in _methods(request)) > WORTH_A_GPU_SECONDS
+    seconds = min(model.cost(method).seconds for method in _methods(request, cpu))
+    return seconds > WORTH_A_GPU_SECONDS
 
 
 @lru_cache(maxsize=256)
@@ -90,11 +96,15 @@ def choose(request: Request, cpu: Processor, gpu: Processor | None) -> Plan:
     on_gpu_only = gpu is not None and (request.backend == "cuda" or request.on_device)
     processors = [p for p in (None if on_gpu_only else cpu, gpu) if p is not None]
     models = {p.backend: Model(request, p) for p in (cpu, gpu) if p is not None}
-    pairs = [(p.backend, method) for p in processors for method in _methods(request)]
+    pairs = [(p.backend, method) for p in processors for method in _methods(request, p)]
     options = sorted(
         (Route(backend, method, *models[backend].cost(method)) for backend, method in pairs),
         key=lambda route: route.seconds,
     )
+    if request.storage != "dense":
+        # Whoever holds a matrix this way does so to save memory, so that comes before speed.
+        lean = min(route.memory for route in options) + min(models["cpu"].spare_bytes, LEAN_BYTES)
+        options.sort(key=lambda route: route.memory > lean)
     if request.method == "auto" and on_gpu_only:
         options.append(Route("cpu", "direct", *models["cpu"].cost("direct")))
     fitting = [r for r in options if r.memory <= _budget(request, models[r.backend].processor)]
@@ -104,12 +114,16 @@ def choose(request: Request, cpu: Processor, gpu: Processor | None) -> Plan:
     return Plan(_chain(fitting, models), _reason(request, options, fitting))
 
 
-def _methods(request: Request) -> list[str]:
+def _methods(request: Request, processor: Processor) -> list[str]:
     if request.method != "auto":
         return [request.method]
-    partial = request.goal.k is not None and request.goal.k < min(request.shape[-2:])
-    partial = partial or request.goal.share is not None
-    return [method for method in request.methods if partial or method != "randomized"]
+    goal = request.goal
+    useful = {
+        "randomized": goal.share is not None or (goal.k or math.inf) < min(request.shape[-2:]),
+        "gram": request.storage != "operator",
+        "jacobi": processor.backend == "cpu" and request.suits_lanes,
+    }
+    return [method for method in request.methods if useful.get(method, True)]
 
 
 def _budget(request: Request, processor: Processor) -> float:
@@ -122,8 +136,10 @@ def _chain(routes: list[Route], models: dict[str, Model]) -> tuple[Route, ...]:
     for route, following in pairwise(routes):
         if (route.backend, route.method) == ("cpu", "direct"):
             return (*chain, route)
-        patience = following.seconds / models[route.backend].iteration_seconds()
-        chain.append(Route(route.backend, route.method, route.seconds, route.memory, patience))
+        model = models[route.backend]
+        step = model.iteration_seconds()
+        patience, work = following.seconds / step, step * model.double_rate
+        chain.append(replace(route, patience=patience, step_work=work))
     return (*chain, routes[-1])
 
 

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple, TypedDict
 from gpusvd.arrays import DType
 from gpusvd.backends import cuda
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import Input
-from gpusvd.solvers import SOLVERS, STACK_SOLVERS, Goal, contract
+from gpusvd.operands.inputs import Input, Storage
+from gpusvd.solvers import SOLVERS, Goal, contract, stacks
 
 Task = Literal["svd", "eigh"]
 BACKENDS = ("auto", "cpu", "cuda")
@@ -41,11 +41,20 @@ class Request(NamedTuple):
     method: str
     backend: str
     memory: int | None
+    storage: Storage = "dense"
+    #: The entries that a sparse matrix holds.
+    stored: int = 0
 
     @property
     def methods(self) -> list[str]:
         """The methods that can serve this task and shape."""
-        return list((STACK_SOLVERS if len(self.shape) > 2 else SOLVERS)[self.task])
+        return list(stacks.METHODS if len(self.shape) > 2 else SOLVERS[self.task])
+
+    @property
+    def suits_lanes(self) -> bool:
+        """Whether this is a stack that the Jacobi kernels can take."""
+        is_stack = len(self.shape) > 2
+        return is_stack and stacks.suits_lanes(self.shape, self.dtype, self.goal.full_matrices)
 
 
 def make_request(
@@ -65,16 +74,30 @@ def make_request(
     if goal.k is not None or seed != goal.seed:
         goal = goal._replace(seed=seed, tol=0.0 if goal.k is None else tol)
     method, backend = how.get("method", "auto"), _backend(how.get("backend", "auto"))
+    if method == "jacobi":
+        goal, backend = goal._replace(relative=True), _only_cpu(how, "method='jacobi'")
     memory = parse_bytes(how.get("memory"))
     request = Request(
         task, shape, dtype, itemsize, on_device, goal, center, scale, method, backend, memory
     )
+    if (storage := data.storage) != "dense":
+        request = _for_storage(request, data, storage, how)
     if method != "auto" and method not in request.methods:
         what = f"{task} of a stack" if len(shape) > 2 else task
         raise InputError(
             f"method for {what} must be one of {['auto', *request.methods]}, not {method!r}"
         )
     return request
+
+
+def _for_storage(request: Request, data: Input, storage: Storage, how: How) -> Request:
+    what = "a sparse matrix" if storage == "sparse" else "a LinearOperator"
+    if request.goal.k is None:
+        raise InputError(
+            f"{what} needs k=, the number of values to compute, up to {min(request.shape)}"
+        )
+    stored = data.array.stored if storage == "sparse" else 0
+    return request._replace(backend=_only_cpu(how, what), storage=storage, stored=stored)
 
 
 def checked_count(k: object, shape: tuple[int, ...]) -> int | None:
@@ -109,6 +132,12 @@ def _backend(name: str) -> str:
     if name not in BACKENDS:
         raise InputError(f"{what} must be one of {list(BACKENDS)}, not {name!r}")
     return name
+
+
+def _only_cpu(how: How, what: str) -> str:
+    if how.get("backend") == "cuda":
+        raise InputError(f"{what} runs on the CPU only; leave out backend='cuda'")
+    return "cpu"
 
 
 def _seed(seed: object) -> int | None:

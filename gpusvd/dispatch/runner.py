@@ -10,11 +10,11 @@ from gpusvd.dispatch.planner import Route, plan_here
 from gpusvd.dispatch.report import Abandoned, Report
 from gpusvd.dispatch.request import Request
 from gpusvd.errors import ConvergenceError, InputError
-from gpusvd.operands import Dense, Operand
+from gpusvd.operands import Operand, operand_of
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.operand import Tally
 from gpusvd.operands.scaling import Scaling
-from gpusvd.solvers import SOLVERS, STACK_SOLVERS, Solution, signs
+from gpusvd.solvers import SOLVERS, Solution, signs, stacks
 
 
 class Outcome(NamedTuple):
@@ -65,15 +65,14 @@ def _solve(
 ) -> Solution:
     goal = request.goal
     if route.patience != goal.patience:
-        goal = goal._replace(patience=route.patience)
+        goal = goal._replace(patience=route.patience, step_work=route.step_work)
     if len(request.shape) > 2:
         tally.passes += 1
-        stack = backends.move(data.array, backend).astype(data.dtype, copy=False)
-        return STACK_SOLVERS[request.task][route.method](backend, stack, goal)
+        stack = data._replace(array=backends.move(data.array, backend))
+        return stacks.solve(request.task, route.method, backend, stack, goal)
     # A later route on the same backend finds the data uploaded and the means measured.
     if backend.name not in operands:
-        source = Dense(backend, backends.move(data.array, backend), data.dtype, data.names)
-        operands[backend.name] = Operand(source, request.center, request.scale, tally)
+        operands[backend.name] = operand_of(backend, data, request.center, request.scale, tally)
     return SOLVERS[request.task][route.method](operands[backend.name], goal)
 
 
@@ -83,10 +82,11 @@ def _finish(request: Request, backend: Backend, home: Backend, found: Solution) 
     left = _owned(found.left, dtype, goal.k) if goal.left else None
     right = _owned(found.right, dtype, goal.k) if goal.right else None
     values = _owned(found.values, real_type(dtype), goal.k)
-    if not abs(values).max() < float("inf"):
+    if not max(values.max(), -values.min()) < float("inf"):
         raise InputError(f"the input's values are too large: the result overflows {dtype}")
     found = Solution(left, values, right, found.residual)
-    signs.apply(backend.xp, found)
+    if len(request.shape) == 2:  # the members of a stack got theirs while they were in the cache
+        signs.apply(backend.xp, found)
     if backend.place == home.place:
         return found
     left, values, right = (None if a is None else backends.move(a, home) for a in found[:3])

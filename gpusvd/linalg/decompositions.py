@@ -134,12 +134,11 @@ def _run_eigh(
     request, home = eigh_request(data, k, vectors, which, how), home_of(data.array)
     if triangle not in (None, "L", "U", "l", "u"):
         raise InputError(f"UPLO must be None, 'L' or 'U', not {triangle!r}")
+    triangle = triangle and triangle.upper()
+    if len(request.shape) > 2:  # a pass of its own would take longer than the decomposition
+        return _run(request._replace(goal=request.goal._replace(triangle=triangle)), data)
     with home.session(request.shape):
-        if triangle is None:
-            hermitian.require_hermitian(home, data)
-        else:
-            lower = triangle.upper() == "L"
-            data = data._replace(array=hermitian.from_triangle(home, data.array, lower))
+        data = hermitian.checked(home, data, triangle)
     return _run(request, data)
 
 

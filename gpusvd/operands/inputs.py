@@ -3,15 +3,18 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gpusvd.arrays import Array, DType, slabs
 from gpusvd.backends import Backend, cuda
+from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError
+from gpusvd.operands.implicit import Implicit, is_operator
 
 Names = tuple[str, ...]
+Storage = Literal["dense", "sparse", "operator"]
 
 
 class Input(NamedTuple):
@@ -22,11 +25,17 @@ class Input(NamedTuple):
     dtype: DType
     names: Names | None = None
 
+    @property
+    def storage(self) -> Storage:
+        """How the numbers are held."""
+        kinds: dict[type, Storage] = {Sparse: "sparse", Implicit: "operator"}
+        return kinds.get(type(self.array), "dense")
+
 
 def as_input(a: Any) -> Input:
-    """Accept a NumPy or CuPy array, a data frame or nested lists, of two or more dimensions."""
+    """Accept an array, a data frame, nested lists, or a SciPy sparse matrix or operator."""
     names = None
-    if type(a) is not np.ndarray and not cuda.holds(a):
+    if type(a) is not np.ndarray and not cuda.holds(a) and not isinstance(a, Sparse):
         if hasattr(a, "columns") and hasattr(a, "dtypes"):
             names = tuple(map(str, a.columns))
         a = _as_host_array(a)
@@ -36,8 +45,10 @@ def as_input(a: Any) -> Input:
 
 
 def as_matrix(a: Any) -> Input:
-    """Like `as_input`, for exactly two dimensions."""
+    """Like `as_input`, for exactly two dimensions, and entries that can be read."""
     data = as_input(a)
+    if data.storage == "operator":
+        raise InputError("a LinearOperator serves svd and eigh only; pass the matrix itself")
     if data.array.ndim != 2:
         raise InputError(f"expected rows and columns, but the input has shape {data.array.shape}")
     return data
@@ -55,8 +66,14 @@ def result_type(dtype: DType) -> DType:
 
 
 def _as_host_array(a: Any) -> Array:
+    if is_sparse(a):
+        if a.ndim != 2:
+            raise InputError(f"expected a matrix, but the sparse input has shape {a.shape}")
+        return Sparse(a)
+    if is_operator(a):
+        return Implicit(a)
     if hasattr(a, "tocsr"):
-        raise InputError("sparse matrices are not supported; pass a.toarray()")
+        raise InputError(f"sparse input must be SciPy's, not {type(a).__module__}'s; convert it")
     if isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
         raise InputError("the input has masked entries; fill or drop them first")
     pandas = sys.modules.get("pandas")
@@ -82,17 +99,24 @@ def require_finite(
     backend: Backend, a: Array, names: Sequence[str] | None = None, first_row: int = 0
 ) -> None:
     """Raise an error that names the first NaN or infinity in `a`, if there is one."""
-    xp = backend.xp
-    for rows in slabs(len(a), backend.slab_bytes // max(1, math.prod(a.shape[1:]))):
-        finite = xp.isfinite(a[rows])
-        if finite.all():
-            continue
-        inside = tuple(map(int, np.unravel_index(int((~finite).argmax()), finite.shape)))
-        kind = "NaN" if xp.isnan(a[rows][inside]) else "infinity"
-        *stack, row, column = (first_row + rows.start + inside[0], *inside[1:])
+    if found := _first_not_finite(backend, a.lines.values if isinstance(a, Sparse) else a):
+        kind, index = found
+        first, *others = a.place_of(index[0]) if isinstance(a, Sparse) else index
+        *stack, row, column = (first_row + first, *others)
         place = f"row {row}, column {repr(names[column]) if names else column}"
         matrix = f" of matrix {stack}" if stack else ""
         raise InputError(f"the input has {kind} at {place}{matrix} (counting from 0)")
+
+
+def _first_not_finite(backend: Backend, a: Array) -> tuple[str, tuple[int, ...]] | None:
+    xp = backend.xp
+    for rows in slabs(len(a), backend.slab_bytes // max(1, math.prod(a.shape[1:]))):
+        finite = xp.isfinite(a[rows])
+        if not finite.all():
+            inside = tuple(map(int, np.unravel_index(int((~finite).argmax()), finite.shape)))
+            kind = "NaN" if xp.isnan(a[rows][inside]) else "infinity"
+            return kind, (rows.start + inside[0], *inside[1:])
+    return None
 
 
 def match_columns(wanted: Sequence[str], given: Sequence[str]) -> list[int]:

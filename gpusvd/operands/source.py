@@ -1,11 +1,16 @@
 """Where an operand's row blocks come from."""
 
+import math
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Protocol, Self
+
+import numpy as np
 
 from gpusvd.arrays import Array, DType
 from gpusvd.backends import Backend
 from gpusvd.operands.inputs import Names
+
+LEAST_SPARE_BYTES = 1 << 24
 
 
 class Source(Protocol):
@@ -16,6 +21,8 @@ class Source(Protocol):
     #: The type to compute in; blocks may be stored in a narrower one.
     dtype: DType
     names: Names | None
+    #: What a solver should take at most beyond its result, in bytes.
+    spare_bytes: float
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         """Each block with the rows that it covers, always in the same order."""
@@ -23,12 +30,17 @@ class Source(Protocol):
     def sample(self, count: int) -> Array:
         """About `count` rows from all over the matrix."""
 
+    def krylov_width(self) -> int:
+        """How many vectors an iteration should multiply at a time."""
+
     def transposed(self) -> "Source":
         """The source of the transpose."""
 
 
 class Dense:
     """An array in the backend's memory. It is one block, which the backend shares out."""
+
+    spare_bytes = math.inf
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None
@@ -43,5 +55,36 @@ class Dense:
         # An odd step does not fall in with alternating rows.
         return self.array[:: len(self.array) // count | 1]
 
-    def transposed(self) -> "Dense":
-        return Dense(self.backend, self.array.T, self.dtype)
+    def krylov_width(self) -> int:
+        return self.backend.krylov_width(self.dtype)
+
+    def transposed(self) -> Self:
+        return type(self)(self.backend, self.array.T, self.dtype)
+
+
+class SparseSource(Dense):
+    """A `Sparse` matrix, which is one block too."""
+
+    def __init__(
+        self, backend: Backend, array: Array, dtype: DType, names: Names | None = None
+    ) -> None:
+        super().__init__(backend, array, dtype, names)
+        self.spare_bytes = spare_bytes(array.stored, array.itemsize)
+
+    def sample(self, count: int) -> Array:
+        # Zero is centre enough for the other columns, and subtracting it fills nothing in.
+        columns, dense = self.array.offset
+        rows = dense[:: len(dense) // count | 1]
+        sample = np.zeros((len(rows), self.shape[1]), dense.dtype)
+        sample[:, columns] = rows
+        return sample
+
+    def krylov_width(self) -> int:
+        # Outside the kernels or the cache, a pass takes as long as the block is wide.
+        wide_is_free = self.array.suits_kernels and self.shape[1] <= 32_768
+        return super().krylov_width() if wide_is_free else 8
+
+
+def spare_bytes(entries: int, itemsize: int) -> float:
+    """What a solver should take on a sparse matrix: half its size, unless that is little."""
+    return max(entries * (itemsize + 4) / 2, LEAST_SPARE_BYTES)

@@ -7,10 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpusvd.arrays import Array
-from gpusvd.backends import CPU
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import require_finite
 from gpusvd.readers.layout import MISSING, find_layout
+from gpusvd.readers.matrices import MatrixColumns, format_of
 
 # Numbers with currency, percent or thousands marks. A column of these is not a column of labels.
 DRESSED_NUMBER = r"^[-+−($€£\s]*[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%)$€£\s\x{a0}-]*$"
@@ -36,44 +35,15 @@ class Columns(Protocol):
 
 
 def open_columns(path: Path, header: bool | None) -> Columns:
-    """The columns of a .npy file, or else of delimited text."""
+    """The columns of a matrix file, or else of delimited text."""
     if path.exists() and not path.is_file():
         raise InputError("it is a folder or a pipe; a regular file is needed")
-    if path.suffix.lower() == ".npy":
-        return ArrayColumns(path)
+    if ending := format_of(path):
+        return MatrixColumns(path, ending)
     try:
         return TextColumns(path, header)
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError("it is not UTF-8 text; save it as CSV UTF-8, TSV or .npy") from error
-
-
-class ArrayColumns:
-    """A .npy file, mapped rather than read."""
-
-    def __init__(self, path: Path) -> None:
-        try:
-            self.array = np.lib.format.open_memmap(path, mode="r")
-        except ValueError as error:
-            raise InputError(f"it is not a whole .npy file of numbers ({error})") from error
-        if self.array.ndim != 2:
-            raise InputError(f"expected rows and columns, but it has shape {self.array.shape}")
-        self.header: list[str] | None = None
-        self.width: int = self.array.shape[1]
-        self.description = f"{self.array.dtype} array"
-
-    def kind(self, index: int) -> str:
-        return "numbers"
-
-    def numbers(self, indices: list[int], names: list[str]) -> Array:
-        run = indices == list(range(indices[0], indices[-1] + 1))
-        matrix = self.array[:, slice(indices[0], indices[-1] + 1) if run else indices]
-        if len(indices) < self.width and matrix.dtype.kind in "fc":
-            # Later, a NaN would be placed by its position among the columns that are left.
-            require_finite(CPU, matrix, names)
-        return matrix
-
-    def text(self, index: int) -> list[str]:
-        return [str(value).removesuffix(".0") for value in self.array[:, index]]
 
 
 class TextColumns:

@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
 
 def read_table(path: Path, selection: Selection) -> Table:
-    """Read CSV, TSV or .npy. A column without a name is called x and its position: x1, x2, ..."""
+    """Read a table or a matrix. A column without a name is called by its position: x1, x2, ..."""
     try:
         return _select(open_columns(path, selection.header), selection)
     except InputError as error:

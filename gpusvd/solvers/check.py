@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, DType, adjoint, column_norms, epsilon, squared
+from gpusvd.arrays import TINY, Array, DType, adjoint, column_norms, epsilon, slabs, squared
 from gpusvd.backends import Backend
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
@@ -52,15 +52,17 @@ def require(error: Any, limit: float, what: str) -> float:
 def orthonormal(backend: Backend, goal: Goal, q: Array, limit: float) -> None:
     """Require max|QᴴQ - I| ≤ limit, of a matrix or of each in a stack."""
     xp, count = backend.xp, q.shape[-1]
-    if count <= 3 * EXACT_WIDTH or q.ndim > 2:
-        error = abs(backend.inner(q, q, exact=True) - xp.eye(count)).max()
-    else:
+    doubtful = None
+    if count > 3 * EXACT_WIDTH or (q.ndim > 2 and count > EXACT_WIDTH):
         z = probes(backend, goal, count, q.dtype)
         # These estimate the norms of whole columns of QᴴQ - I, far above any one entry as a rule.
-        estimates = column_norms((backend.inner(q, backend.matmul(q, z)) - z).T) / PROBES**0.5
-        doubtful = xp.flatnonzero(~(estimates <= limit / 2))
+        misses = squared(backend.inner(q, backend.matmul(q, z)) - z).sum(axis=-1)
+        doubtful = xp.flatnonzero(~((misses / PROBES) ** 0.5 <= limit / 2))
         if len(doubtful) == 0:
             return
+    if doubtful is None or q.ndim > 2:
+        error = abs(backend.inner(q, q, exact=True) - xp.eye(count)).max()
+    else:
         products = backend.inner(q, q[:, doubtful], exact=True)
         products[doubtful, xp.arange(len(doubtful))] -= 1
         error = abs(products).max()
@@ -124,18 +126,31 @@ def leading(
     """
     left, values, right, _ = found
     assert left is not None and right is not None
-    backend, forward, backward = operand.backend, operand.times, operand.adjoint_times
+    backend, forward = operand.backend, operand.times
+    backward = forward if left is right else operand.adjoint_times
     limits = contract.allowed(values.astype(np.float64), top, goal.tol, operand.dtype)
     if images is None:
-        errors = _residuals(backend, goal, forward, backward, right, left * values, limits)
+        errors = _residuals(operand, goal, forward, backward, found, limits)
     else:
-        errors = column_norms(images - left * values)
+        errors = _distances(backend, images, left, values)
     if left is not right:
-        others = _residuals(backend, goal, backward, forward, left, right * values, limits)
+        others = _residuals(operand, goal, backward, forward, Solution(right, values, left), limits)
         errors = backend.xp.maximum(errors, others)
     require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
     _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
     return found._replace(residual=float(errors.max()) / (top + TINY))
+
+
+def right_only(operand: Operand, goal: Goal, squares: Array, right: Array) -> Solution:
+    """Check descending host values σ² and their right vectors against AᴴA, without forming U."""
+    backend, right = operand.backend, right.astype(operand.dtype, copy=False)
+    limits = contract.allowed_squared(squares, squares[0], goal.tol, operand.dtype)
+    pairs, apply = Solution(right, backend.put(squares), right), operand.normal_times
+    errors = backend.get(_residuals(operand, goal, apply, apply, pairs, backend.put(limits)))
+    require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
+    orthonormal(backend, goal, right, contract.FULL * epsilon(operand.dtype))
+    values = backend.put(np.sqrt(np.maximum(squares, 0)))
+    return Solution(None, values, right, contract.residual_of_squared(squares, errors))
 
 
 def _both_orthonormal(backend: Backend, goal: Goal, found: Solution, limit: float) -> None:
@@ -144,22 +159,36 @@ def _both_orthonormal(backend: Backend, goal: Goal, found: Solution, limit: floa
         orthonormal(backend, goal, found.left, limit)
 
 
+def _distances(backend: Backend, images: Array, vectors: Array, values: Array) -> Array:
+    """The column norms of images - vectors·diag(values), without a temporary of that size."""
+    parts = slabs(len(images), backend.slab_bytes // images[0].nbytes)
+    squares: Array = sum(
+        squared(images[rows] - vectors[rows] * values).sum(axis=0, dtype=np.float64)
+        for rows in parts
+    )
+    return squares**0.5
+
+
 def _residuals(
-    backend: Backend,
+    operand: Operand,
     goal: Goal,
     apply: Callable[[Array], Array],
     reverse: Callable[[Array], Array],
-    source: Array,
-    expected: Array,
+    found: Solution,
     limits: Array,
 ) -> Array:
-    """The column norms of apply(source) - expected. `reverse` is the adjoint of `apply`."""
-    if source.shape[1] <= EXACT_WIDTH:
-        return column_norms(apply(source) - expected).astype(np.float64)
-    z = probes(backend, goal, len(expected), source.dtype)
-    seen = backend.inner(source, reverse(z)) - backend.inner(expected, z)
+    """The column norms of apply(right) - left·diag(values). `reverse` is the adjoint of `apply`."""
+    backend, (left, values, right, _) = operand.backend, found
+    assert left is not None and right is not None
+    spare = operand.source.spare_bytes
+    if len(values) <= PROBES or (len(values) <= EXACT_WIDTH and 2 * left.nbytes <= spare):
+        return _distances(backend, apply(right), left, values)
+    z = probes(backend, goal, len(left), right.dtype)
+    seen = backend.inner(right, reverse(z)) - values[:, None] * backend.inner(left, z)
     errors = (column_norms(seen.T) / PROBES**0.5).astype(np.float64)
     doubtful = backend.xp.flatnonzero(~(errors * DOUBT <= limits))
-    if len(doubtful):
-        errors[doubtful] = column_norms(apply(source[:, doubtful]) - expected[:, doubtful])
+    at_once = len(values) * spare / (3 * (left.nbytes + right.nbytes))
+    for part in slabs(len(doubtful), int(min(max(at_once, 16), len(values)))):
+        some = doubtful[part]
+        errors[some] = _distances(backend, apply(right[:, some]), left[:, some], values[some])
     return errors

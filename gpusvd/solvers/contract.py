@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, epsilon
+from gpusvd.arrays import TINY, Array, DType, epsilon
 from gpusvd.solvers.types import Goal
 
 #: In units of ε: the residual of a full decomposition, and the loss of orthogonality.
@@ -32,6 +32,12 @@ def allowed_squared(squares: Array, top_square: float, tol: float, dtype: DType)
     values = np.sqrt(np.maximum(squares, 0))
     limit = allowed(values, max(top_square, 0) ** 0.5, tol, dtype)
     return limit * np.maximum(values, limit)
+
+
+def residual_of_squared(squares: Array, errors: Array) -> float:
+    """`Report.residual`, given descending host values σ² and their ‖AᴴAv - σ²v‖."""
+    residuals = errors / np.sqrt(np.maximum(squares, errors) + TINY)
+    return float(residuals.max() / (max(squares[0], 0) ** 0.5 + TINY))
 
 
 def count_for_share(goal: Goal, squares: Array, norm: float) -> int:

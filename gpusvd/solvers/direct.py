@@ -17,6 +17,13 @@ from gpusvd.solvers.types import Goal, Solution, Which
 
 def svd(operand: Operand, goal: Goal) -> Solution:
     """The SVD of an operand."""
+    return on_array(operand, goal, array_svd)
+
+
+def on_array(
+    operand: Operand, goal: Goal, solve: Callable[[Backend, Array, Goal, Names | None], Solution]
+) -> Solution:
+    """The SVD of an operand by a solver that needs a whole array."""
     rows, columns = operand.shape
     if goal.k is None or goal.left or rows < 2 * columns:
         (matrix, gain), error = operand.whole(operand.dtype), 0.0
@@ -25,10 +32,7 @@ def svd(operand: Operand, goal: Goal) -> Solution:
         matrix, gain = operand.triangular(), operand.gain
         z = check.probes(operand.backend, goal, columns, matrix.dtype)
         error = check.normal_equations(matrix, z, operand.normal_times(z), operand)
-    solve = _full_svd if goal.k is None else _leading_svd
-    left, values, right, residual = _with_drivers(
-        operand.backend, matrix, goal, operand.source.names, solve
-    )
+    left, values, right, residual = solve(operand.backend, matrix, goal, operand.source.names)
     return Solution(left, values if gain == 1 else values / gain, right, max(residual, error))
 
 
@@ -43,15 +47,13 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
 
 
 def array_svd(backend: Backend, a: Array, goal: Goal, names: Names | None = None) -> Solution:
-    """The SVD of a matrix or a stack, computed whole and then cut to k."""
-    found = _with_drivers(backend, a, goal, names, _full_svd)
-    return found if goal.k is None else found.select(slice(goal.k))
+    """The SVD of a matrix or a stack, or the leading part of a matrix's."""
+    return _with_drivers(backend, a, goal, names, _full_svd if goal.k is None else _leading_svd)
 
 
 def array_eigh(backend: Backend, a: Array, goal: Goal, names: Names | None = None) -> Solution:
-    """The eigendecomposition of a matrix or a stack, computed whole and then cut to k."""
-    found = _with_drivers(backend, a, goal, names, _full_eigh)
-    return found if goal.k is None else _pick(backend, found, goal.k, goal.which)
+    """The whole eigendecomposition of a matrix or a stack."""
+    return _with_drivers(backend, a, goal, names, _full_eigh)
 
 
 def _with_drivers(
@@ -79,21 +81,38 @@ def _limit(a: Array, goal: Goal) -> float:
     return epsilon(a.dtype) * max(contract.FULL, lapack)
 
 
-def _check_full(backend: Backend, a: Balanced, goal: Goal, found: Solution) -> Solution:
+def check_full(backend: Backend, a: Balanced, goal: Goal, found: Solution) -> Solution:
+    """Check a whole decomposition of an array."""
+
     def times(z: Array | None) -> Array:
         return a.matrix if z is None else backend.matmul(a.matrix, z)
 
     return check.full(backend, goal, found, times, a.squares, _limit(a.matrix, goal))
 
 
+def check_svd(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> Solution:
+    """Check the part of a whole SVD that the goal keeps, and return that part."""
+    if whole.right is None:
+        residual = check.values_only(whole.values, a.squares, _limit(a.matrix, goal))
+        return whole._replace(residual=residual)
+    if goal.k is None:
+        return check_full(backend, a, goal, whole)
+    operand, found = _kept(backend, a, goal, whole)
+    return check.leading(operand, goal, found, float(whole.values[0]))
+
+
+def _kept(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> tuple[Operand, Solution]:
+    operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
+    count = contract.count_for_share(goal, backend.get(whole.values) ** 2, operand.scaling.norm)
+    return operand, whole.select(slice(count))
+
+
 def _full_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
     if not goal.right:
         values = backend.svd(a.matrix, vectors=False, driver=driver)
-        return Solution(
-            None, values, None, check.values_only(values, a.squares, _limit(a.matrix, goal))
-        )
+        return check_svd(backend, a, goal, Solution(None, values, None))
     left, values, rows = backend.svd(a.matrix, full=goal.full_matrices, driver=driver)
-    return _check_full(backend, a, goal, Solution(left, values, adjoint(rows)))
+    return check_svd(backend, a, goal, Solution(left, values, adjoint(rows)))
 
 
 def _full_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
@@ -103,38 +122,36 @@ def _full_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Soluti
         residual = check.values_only(values, a.squares, _limit(a.matrix, goal), trace)
         return Solution(None, values, None, residual)
     values, vectors = backend.eigh(a.matrix, driver=driver)
-    return _check_full(backend, a, goal, Solution(vectors, values, vectors))
+    return check_full(backend, a, goal, Solution(vectors, values, vectors))
 
 
 def _leading_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
     left, values, rows = backend.svd(a.matrix, driver=driver)
-    whole, host = Solution(left, values, adjoint(rows)), backend.get(values)
-    operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
-    kept = slice(contract.count_for_share(goal, host**2, operand.scaling.norm))
-    found = whole.select(kept)
+    whole = Solution(left, values, adjoint(rows))
     with suppress(RouteError):
-        return check.leading(operand, goal, found, float(host[0]))
+        return check_svd(backend, a, goal, whole)
+    operand, found = _kept(backend, a, goal, whole)
     # LAPACK can be hundreds of ε off on very regular matrices.
     if (wide := wide_type(operand.dtype)) != operand.dtype:
         return _leading_svd(backend, a._replace(matrix=a.matrix.astype(wide)), goal, driver)
     with suppress(RouteError) if goal.is_last else nullcontext():
         return ritz.triplets(operand, goal, found.right, found.values)
-    return _check_full(backend, a, goal, whole).select(kept)
+    return check_full(backend, a, goal, whole).select(slice(len(found.values)))
 
 
 def _leading_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
     assert goal.k is not None
     values, vectors = backend.eigh(a.matrix, driver=driver)
     whole = Solution(vectors, values, vectors)
-    found = _pick(backend, whole, goal.k, goal.which)
+    found = pick(backend, whole, goal.k, goal.which)
     operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
     with suppress(RouteError) if goal.is_last else nullcontext():
         top = float(abs(values).max())
         return check.leading(operand, goal, found._replace(left=found.right), top)
-    return found._replace(residual=_check_full(backend, a, goal, whole).residual)
+    return found._replace(residual=check_full(backend, a, goal, whole).residual)
 
 
-def _pick(backend: Backend, found: Solution, k: int, which: Which) -> Solution:
+def pick(backend: Backend, found: Solution, k: int, which: Which) -> Solution:
     """The wanted k of all the eigenpairs, still ascending."""
     found = found._replace(left=None)
     if which != "magnitude":

@@ -71,9 +71,7 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
         host, rounding, unsolved = map(backend.get, (squares, rounding, unsolved))
         limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
         if (SAFETY * rounding + unsolved <= limits).all():
-            errors = rounding + unsolved
-            residuals = errors / np.sqrt(np.maximum(host, errors) + TINY)
-            residual = residuals.max() / (max(host[0], 0) ** 0.5 + TINY)
+            residual = contract.residual_of_squared(host, rounding + unsolved)
             found = Solution(None, _roots(operand, squares), right, residual)
             break
     else:
@@ -97,7 +95,8 @@ def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Ar
             )
 
         rng = np.random.default_rng(goal.seed)
-        search = krylov.Search(backend, krylov.multiplier(backend, gram), size, gram.dtype, rng)
+        apply, width = krylov.multiplier(backend, gram), backend.krylov_width(gram.dtype)
+        search = krylov.Search(backend, apply, size, gram.dtype, width, rng)
         pairs = search.leading(count, "largest", targets)
         return backend.put(pairs.values), pairs.vectors
     squares, right = backend.largest_eigh(gram, count)

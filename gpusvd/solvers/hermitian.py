@@ -2,16 +2,28 @@
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, epsilon, slabs
+from gpusvd.arrays import TINY, Array, adjoint, epsilon, slabs, wide_type
 from gpusvd.backends import Backend
+from gpusvd.backends.sparse import Sparse
 from gpusvd.errors import InputError
+from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import Input
-from gpusvd.solvers import contract
+from gpusvd.solvers import check, contract
 from gpusvd.solvers.balance import balance
+from gpusvd.solvers.types import Goal
 
 
-def from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
-    """The Hermitian matrix that one triangle of `a` stands for."""
+def checked(backend: Backend, data: Input, triangle: str | None) -> Input:
+    """The Hermitian matrix or stack that the input, or its triangle "L" or "U", stands for."""
+    if data.storage != "dense":
+        return _checked_by_products(backend, data, triangle)
+    if triangle is not None:
+        return data._replace(array=_from_triangle(backend, data.array, triangle == "L"))
+    _require_hermitian(backend, data)
+    return data
+
+
+def _from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
     xp = backend.xp
     index = xp.arange(a.shape[-1])
     read = index[:, None] >= index if lower else index[:, None] <= index
@@ -21,7 +33,7 @@ def from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
     return whole
 
 
-def require_hermitian(backend: Backend, data: Input) -> None:
+def _require_hermitian(backend: Backend, data: Input) -> None:
     """Refuse a matrix, or a stack, that differs from its adjoint by more than rounding."""
     a = data.array
     # Tiles, because reading a large matrix down its columns misses the cache on every entry.
@@ -39,8 +51,55 @@ def require_hermitian(backend: Backend, data: Input) -> None:
         member = tuple(map(int, np.unravel_index(ratios.argmax(), ratios.shape)))
         worst = int(abs(a[member] - adjoint(a[member])).argmax())
         row, column = divmod(worst, a.shape[-1])
-        raise InputError(
-            f"the matrix is not Hermitian: entries {[*member, row, column]} and "
-            f"{[*member, column, row]} do not match. Use numpy.linalg.eig for a general matrix, "
-            "or set UPLO (--uplo) to 'L' or 'U' to read one triangle"
-        )
+        raise _mismatch([*member, row, column], [*member, column, row])
+
+
+def _mismatch(first: list[int], second: list[int]) -> InputError:
+    return InputError(
+        f"the matrix is not Hermitian: entries {first} and {second} do not match. Use "
+        "numpy.linalg.eig for a general matrix, or set UPLO (--uplo) to 'L' or 'U' to read one "
+        "triangle"
+    )
+
+
+def _checked_by_products(backend: Backend, data: Input, triangle: str | None) -> Input:
+    sparse = data.storage == "sparse"
+    if triangle is not None:
+        if not sparse:
+            raise InputError("a LinearOperator has no triangles to read; leave out UPLO")
+        return data._replace(array=_from_sparse_triangle(data.array, triangle == "L"))
+    skew, eps = _estimate_skew(backend, data), epsilon(data.dtype)
+    if sparse and skew > contract.FULL * eps / check.DOUBT:
+        _require_hermitian_sparse(data)
+    # An operator's own rounding is unknown. The check of the result has the last word.
+    if not sparse and skew > eps**0.5:
+        raise InputError(f"the operator is not Hermitian: ‖A - Aᴴ‖ / ‖A‖ is about {skew:.1g}")
+    return data
+
+
+def _estimate_skew(backend: Backend, data: Input) -> float:
+    """‖A - Aᴴ‖_F / ‖A‖_F, from one product with a few probes."""
+    if data.array.size == 0:
+        return 0.0
+    z = check.probes(backend, Goal(), data.array.shape[0], data.dtype)
+    images = operand_of(backend, data).times(z)
+    small = backend.inner(z, images, exact=True)
+    squares = backend.sum_squares(images) * (check.PROBES - 1)
+    return float((backend.sum_squares(small - adjoint(small)) / (squares + TINY)) ** 0.5)
+
+
+def _require_hermitian_sparse(data: Input) -> None:
+    a = data.array.whole.tocoo(copy=True).astype(wide_type(data.dtype))
+    a = a / abs(a.data).max()
+    skew = (a - a.conj().T).tocoo()
+    if np.linalg.norm(skew.data) > contract.FULL * epsilon(data.dtype) * np.linalg.norm(a.data):
+        place = sorted(int(axis[abs(skew.data).argmax()]) for axis in skew.coords)
+        raise _mismatch(place, place[::-1])
+
+
+def _from_sparse_triangle(a: Sparse, lower: bool) -> Sparse:
+    from scipy import sparse
+
+    side = sparse.tril(a.whole, -1) if lower else sparse.triu(a.whole, 1)
+    diagonal = sparse.diags_array(a.whole.diagonal().real, dtype=a.dtype)
+    return Sparse((side + side.conj().T + diagonal).tocsr())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, DType, adjoint, wide_type
+from gpusvd.arrays import TINY, Array, DType, wide_type
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.solvers.lanczos import Lanczos, Operator
@@ -17,9 +17,13 @@ from gpusvd.solvers.types import Which
 Targets = Callable[[Array, float, Array], Array]
 
 MOST_STEPS = 5000
-# A hard spectrum needs a longer basis, so it is doubled after this many restarts, a few times.
-RESTARTS_PER_GROWTH = 8
+# A hard spectrum needs a longer basis, so it is doubled after this many steps, a few times.
+STEPS_PER_GROWTH = 96
 MOST_GROWTH = 3
+# A basis with more entries than this is kept in the operator's precision, not in double.
+WIDE_ENTRIES = 1 << 20
+# What a step holds beside the basis, for each of its rows, in bytes.
+STEP_BYTES = 900
 
 
 class Pairs(NamedTuple):
@@ -33,9 +37,20 @@ class Pairs(NamedTuple):
     targets: Array
 
 
-def basis_size(count: int, width: int) -> int:
-    """How many vectors to keep before restarting."""
-    return max(2 * count + 12 * width, 3 * count)
+def basis_size(count: int, width: int, room: float = math.inf) -> int:
+    """How many vectors to keep before restarting, if there is room for `room` of them."""
+    least = max(count + 4 * width, 3 * count // 2 + 2 * width)
+    return int(max(least, min(room, max(2 * count + 12 * width, 3 * count))))
+
+
+def room_for(size: int, itemsize: int, spare_bytes: float) -> float:
+    """How many vectors of this length a basis may have."""
+    return (spare_bytes / size - STEP_BYTES) / itemsize
+
+
+def basis_work(size: int, basis: int, width: int) -> float:
+    """What a step costs beside the operator, in flops of a matrix product."""
+    return 16 * size * basis * width + basis**3
 
 
 def usual_steps(count: int, width: int) -> float:
@@ -56,18 +71,30 @@ class Search:
     apply: Operator
     size: int
     dtype: DType
+    #: How many vectors to apply it to at a time.
+    width: int
     rng: np.random.Generator
     #: What another route would cost, in applications of the operator.
     patience: float = math.inf
+    #: What such an application was taken to cost, in flops. A long basis can cost far more.
+    step_work: float = math.inf
+    #: The memory to keep within, unless the spectrum proves hard.
+    spare_bytes: float = math.inf
     steps: int = 0
+    spent: float = 0
+
+    def basis_type(self, count: int) -> DType:
+        """The type in which to search for this many vectors."""
+        entries = self.size * basis_size(count, self.width)
+        return self.dtype if entries > WIDE_ENTRIES else wide_type(self.dtype)
 
     def leading(
         self, count: int, which: Which, targets: Targets, locked: Array | None = None
     ) -> Pairs:
         """The `count` most wanted pairs that are orthogonal to the columns of `locked`."""
         if locked is None:
-            locked = self.backend.xp.zeros((self.size, 0), wide_type(self.dtype))
-        width = self.backend.krylov_width(self.dtype)
+            locked = self.backend.xp.zeros((self.size, 0), self.basis_type(count))
+        width = self.width
         while True:
             pairs = self._converge(count, which, targets, locked, width)
             if not _may_hide_copies(pairs, width):
@@ -79,13 +106,16 @@ class Search:
     ) -> Pairs:
         backend = self.backend
         start = backend.random(self.rng, (self.size, width), locked.dtype)
-        capacity = basis_size(count, width)
+        room = room_for(self.size, locked.itemsize, self.spare_bytes) - locked.shape[1]
+        capacity = basis_size(count, width, room)
         basis = Lanczos(backend, self.apply, locked, start, capacity, self.rng)
         # Three steps at least, or a value just above a large cluster could go unseen.
-        progress, restarts = _Progress(max(3, count // width + 2)), 0
+        progress, first_step = _Progress(max(3, count // width + 2)), self.steps
         while True:
             basis.step()
             self.steps += 1
+            weight = max(1, basis_work(self.size, basis.used, width) / self.step_work)
+            self.spent += weight
             if not (progress.due() or basis.full or basis.exhausted):
                 continue
             values, weights, residuals, rounding = basis.ritz()
@@ -95,19 +125,18 @@ class Search:
             limits = targets(host[wanted], top, rounding[wanted])
             excess = float((residuals[wanted] / (limits + TINY)).max())
             if excess <= 1:
-                vectors = _polish(basis.combine(weights[:, backend.put(wanted)]))
+                vectors = backend.polish(basis.combine(weights[:, backend.put(wanted)]))
                 return Pairs(host[wanted], vectors, top, rounding[wanted], limits)
-            self._require_hope(progress.record(excess))
+            self._require_hope(progress.record(excess) * weight)
             if basis.full:
-                restarts += 1
                 kept = backend.put(order[: count + (basis.used - count) // 3])
-                growth = 2 ** min(restarts // RESTARTS_PER_GROWTH, MOST_GROWTH)
+                growth = 2 ** min((self.steps - first_step) // STEPS_PER_GROWTH, MOST_GROWTH)
                 basis.restart(values[kept], weights[:, kept], capacity * growth)
 
     def _require_hope(self, steps_left: float) -> None:
         # Convergence speeds up as it goes, so the estimate is trusted only when far out.
-        hopeless = self.steps > self.patience and steps_left > 4 * self.patience
-        if hopeless or self.steps > min(3 * self.patience, MOST_STEPS):
+        hopeless = self.spent > self.patience and steps_left > 4 * self.patience
+        if hopeless or self.spent > 3 * self.patience or self.steps > MOST_STEPS:
             raise RouteError(f"the iteration had not converged after {self.steps} passes")
 
 
@@ -145,8 +174,3 @@ def _may_hide_copies(pairs: Pairs, width: int) -> bool:
     crowded = values[width - 1 :] - values[: count + 1] <= 16 * slack[: count + 1]
     matters = abs(values - pairs.values[-1]) > slack
     return bool((crowded & (matters[: count + 1] | matters[width - 1 :])).any())
-
-
-def _polish(vectors: Array) -> Array:
-    """One Newton step towards orthonormality, which restarts wear down."""
-    return 1.5 * vectors - 0.5 * (vectors @ (adjoint(vectors) @ vectors))

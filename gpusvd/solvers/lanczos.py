@@ -4,18 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, squared
-from gpusvd.backends import Backend
+from gpusvd.arrays import TINY, Array, adjoint, epsilon, slabs, squared, wide_type
+from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 
 Operator = Callable[[Array], Array]
+
+# A block whose squared lengths lie within this factor stays orthogonal to Q when normalised.
+SPREAD = 64
 
 
 class Lanczos:
     """apply(Q) = Q·H + Q₊·B·Eᴴ: the basis Q, its next block Q₊, and E picking Q's last block.
 
-    Q is kept orthogonal to the columns of `locked`. All is in double precision, whatever
-    precision `apply` works in.
+    Q is kept orthogonal to the columns of `locked`. It has their type; the small matrices are in
+    double precision.
     """
 
     def __init__(
@@ -30,18 +33,22 @@ class Lanczos:
         self.backend, self.apply, self.rng = backend, apply, rng
         self.size, self.first = locked.shape
         self.width = start.shape[1]
-        self.used = 0
-        self._allocate(locked, capacity)
-        self._append(start - locked @ (adjoint(locked) @ start))
+        #: The size of Q, and where its part starts that the next block's image leans on most.
+        self.used = self.recent = 0
+        self.columns = locked
+        self._allocate(capacity)
+        self._project(start, locked)
+        self._append(start, None)
 
-    def _allocate(self, columns: Array, capacity: int) -> None:
-        xp, room = self.backend.xp, self.size - self.first
+    def _allocate(self, capacity: int) -> None:
+        xp, room, old = self.backend.xp, self.size - self.first, self.columns
         # A basis that would nearly span the space may as well do so: it then needs no restart.
         self.capacity = room if capacity + self.width >= room else capacity
         shape = (self.size, self.first + min(room, self.capacity + self.width))
-        self.columns = xp.empty(shape, columns.dtype, order="F")
-        self.columns[:, : columns.shape[1]] = columns
-        self.projected = xp.zeros((self.capacity, self.capacity), columns.dtype)
+        if shape[1] > old.shape[1]:
+            self.columns = xp.empty(shape, old.dtype, order="F")
+            self.columns[:, : old.shape[1]] = old
+        self.projected = xp.zeros((self.capacity, self.capacity), wide_type(old.dtype))
         #: ‖apply(q)‖² for each q in Q; the operator's rounding errors are in proportion.
         self.image_squares = xp.zeros(self.capacity)
 
@@ -60,13 +67,19 @@ class Lanczos:
         start, stop = self.used, self.used + self.following
         known = self.columns[:, : self.first + stop]
         image = self.apply(known[:, self.first + start :]).astype(known.dtype, copy=False)
-        self.image_squares[start:stop] = squared(image).sum(axis=0)
-        weights = self.backend.matmul(adjoint(known), image)
-        image = image - self.backend.matmul(known, weights)
+        # Only rounding ties the image to the older columns, so one projection off them will do.
+        near = self._project(image, known[:, self.first + self.recent :])
+        weights = self._project(image, known)
+        removed = squared(weights).sum()
+        weights[self.first + self.recent :] += near
         self.projected[:stop, start:stop] = weights[self.first :]
         self.projected[start:stop, :start] = adjoint(weights[self.first : self.first + start])
-        self.used = stop
-        self.coupling = adjoint(self._append(image)) @ image
+        self.used, self.recent = stop, start
+        self.coupling = self.backend.inner(self._append(image, removed), image).astype(
+            weights.dtype
+        )
+        squares = squared(weights).sum(axis=0) + squared(self.coupling).sum(axis=0)
+        self.image_squares[start:stop] = squares
 
     def ritz(self) -> tuple[Array, Array, Array, Array]:
         """Ritz values, their vectors' coordinates in Q, residual norms, and rounding scales."""
@@ -81,48 +94,60 @@ class Lanczos:
 
     def combine(self, weights: Array) -> Array:
         """The vectors with these coordinates in Q."""
-        return self.backend.matmul(self.columns[:, self.first : self.first + self.used], weights)
+        return self.backend.matmul(self._basis(), weights.astype(self.columns.dtype))
 
     def restart(self, values: Array, weights: Array, capacity: int) -> None:
-        """Shrink Q to some of its Ritz vectors."""
-        xp, end, kept = self.backend.xp, self.first + self.used, len(values)
+        """Shrink Q to some of its Ritz vectors, in place."""
+        end, kept, basis = self.first + self.used, len(values), self._basis()
         image_squares = self.image_squares[: self.used] @ squared(weights)
-        following = self.columns[:, end : end + self.following]
-        parts = [self.columns[:, : self.first], self.combine(weights), following]
-        self._allocate(xp.concatenate(parts, axis=1), capacity)
-        self.projected[:kept, :kept] = xp.diag(values)
+        self.backend.times(Block.of(basis), weights, out=basis[:, :kept])
+        following = self.columns[:, end : end + self.following].copy()
+        self.columns[:, self.first + kept : self.first + kept + self.following] = following
+        self._allocate(capacity)
+        self.projected[:kept, :kept] = self.backend.xp.diag(values)
         self.image_squares[:kept] = image_squares
-        self.used = kept
+        self.used, self.recent = kept, 0
 
-    def _append(self, block: Array) -> Array:
-        """Make Q₊ from a block that has been projected off the known columns once."""
+    def _basis(self) -> Array:
+        return self.columns[:, self.first : self.first + self.used]
+
+    def _project(self, block: Array, known: Array) -> Array:
+        """Take the known columns out of a block, in place, and return their weights."""
+        weights = self.backend.matmul(adjoint(known), block)
+        block -= self.backend.matmul(known, weights)
+        return weights.astype(wide_type(block.dtype), copy=False)
+
+    def _append(self, block: Array, removed: Array | None) -> Array:
+        """Make Q₊ from a block, whose projection off the known columns `removed` this much."""
         end = self.first + self.used
         self.following = min(self.width, self.size - end)
-        block = (
-            self._orthonormalise(block, self.columns[:, :end]) if self.following else block[:, :0]
-        )
-        self.columns[:, end : end + self.following] = block
+        if self.following == 0:
+            return block[:, :0]
+        block = self._orthonormalise(block, self.columns[:, :end], removed)
+        for rows in slabs(self.size, self.backend.slab_bytes // 1024):  # a transposing copy
+            self.columns[rows, end : end + self.following] = block[rows]
         return block
 
-    def _orthonormalise(self, block: Array, known: Array) -> Array:
-        backend, count = self.backend, self.following
+    def _orthonormalise(self, block: Array, known: Array, removed: Array | None) -> Array:
+        backend, count, dtype = self.backend, self.following, block.dtype
         for attempt in range(12):
             # The matrix is tiny, and a decision hangs on it, so the host does this on any backend.
-            gram = backend.get(adjoint(block) @ block)
+            gram = backend.get(backend.inner(block, block, exact=True))
             if not np.isfinite(gram).all():
                 break
             squares, axes = np.linalg.eigh(gram)
             if attempt and squares[0] > 0.25:
-                return block @ backend.put((axes / squares**0.5) @ adjoint(axes))
+                return block @ backend.put(((axes / squares**0.5) @ adjoint(axes)).astype(dtype))
             # Strongest first: a dominant direction, and its large rounding, stays in one column.
             squares, axes = squares[::-1][:count], axes[:, ::-1][:, :count]
-            block = block @ backend.put(
-                axes / np.maximum(squares, 1e-14 * squares[0] + TINY) ** 0.5
-            )
+            least = 1e-14 * squares[0] + max(float(np.finfo(dtype).tiny) ** 2, TINY)
+            block = block @ backend.put((axes / np.maximum(squares, least) ** 0.5).astype(dtype))
             if attempt:
                 # Once the iteration has found an invariant subspace, this grows into a new start.
-                block += backend.random(self.rng, block.shape, block.dtype) * (
-                    1e-16 / self.size**0.5
-                )
-            block = block - backend.matmul(known, backend.matmul(adjoint(known), block))
+                noise = backend.random(self.rng, block.shape, dtype)
+                block += noise * (epsilon(dtype) / 2 / self.size**0.5)
+            if attempt or removed is None or not squares[0] + float(removed) < SPREAD * squares[-1]:
+                self._project(block, known)
+            elif dtype != gram.dtype and squares[-1] > least:  # the Gram matrix had digits to spare
+                return block
         raise RouteError("the Krylov basis could not be extended")

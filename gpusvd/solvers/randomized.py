@@ -1,5 +1,7 @@
 """The randomized solver: block Krylov iteration, stopped by residuals."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from gpusvd.arrays import TINY, Array, epsilon, real_type, wide_type
@@ -33,12 +35,16 @@ def svd(operand: Operand, goal: Goal) -> Solution:
         # No later value is larger than the last one found.
         least = count + missing / max(squares[-1], TINY)
         count = int(min(max(3 * count, 2 * least), most))
-        if usual_steps(count, operand.backend.krylov_width(operand.dtype)) > goal.patience:
+        if usual_steps(count, search.width) > goal.patience:
             raise RouteError(
                 f"the share of the variance needs {min(least, most):.0f} components or more"
             )
     if goal.share is not None:
         count = contract.count_for_share(goal, squares, operand.scaling.norm)
+    if not goal.left and (np.diff(squares[:count]) <= 0).all():
+        # U can be far larger than the data, so it is formed only if this check cannot tell.
+        with suppress(RouteError):
+            return check.right_only(operand, goal, squares[:count], right[:, :count])
     estimates = np.sqrt(np.sort(np.maximum(squares, 0))[::-1][:count])
     return ritz.triplets(operand, goal, right[:, :count], operand.backend.put(estimates))
 
@@ -61,13 +67,24 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
 
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
     rng = np.random.default_rng(goal.seed)
-    return Search(operand.backend, apply, operand.shape[1], operand.dtype, rng, goal.patience)
+    size, width, spare = operand.shape[1], operand.source.krylov_width(), operand.source.spare_bytes
+    return Search(
+        operand.backend,
+        apply,
+        size,
+        operand.dtype,
+        width,
+        rng,
+        goal.patience,
+        goal.step_work,
+        spare,
+    )
 
 
 def _right_vectors(search: Search, goal: Goal, count: int, rows: int) -> tuple[Array, Array]:
     """The leading σ², on the host, and V, found level by level where σ spans a wide range."""
     xp, dtype, wide = search.backend.xp, search.dtype, wide_type(search.dtype)
-    squares, right = np.zeros(0), xp.zeros((search.size, 0), wide)
+    squares, right = np.zeros(0), xp.zeros((search.size, 0), search.basis_type(count))
 
     def judge(values: Array, top: float, rounding: Array) -> tuple[Array, int]:
         """The residuals to reach, and how many of these values can then be kept."""

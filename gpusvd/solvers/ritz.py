@@ -31,7 +31,8 @@ def triplets(operand: Operand, goal: Goal, right: Array, estimates: Array) -> So
     product = operand.times(right / lengths)
     _separate_small_columns(backend, goal, Solution(product, lengths, right), top)
     budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
-    if goal.k is None or 8 * len(lengths) > len(right):
+    room = 4 * product.nbytes <= operand.source.spare_bytes
+    if goal.k is None or 8 * len(lengths) > len(right) or not room:
         found = _extract(backend, Solution(product, lengths, right), budget)
         return _checked(operand, goal, found)
     # For a few vectors, the check is better off with a copy of A·V than with another pass.

@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from gpusvd.arrays import Array, conjugate, epsilon
+from gpusvd.arrays import Array, DType, conjugate, epsilon
 from gpusvd.solvers.types import Solution
+
+
+def tie(dtype: DType) -> float:
+    """How close two entries must be, relatively, to tie."""
+    # Wider than the differences between routes, so that they settle a tie alike.
+    return 1e-4 if epsilon(dtype) > 1e-10 else 1e-6
 
 
 def phases(xp: Any, vectors: Array) -> Array:
     """The unit factor that makes each column obey the rule, with shape (..., 1, columns)."""
-    # Wider than the differences between routes, so that they settle a tie alike.
-    near = 1e-4 if epsilon(vectors.dtype) > 1e-10 else 1e-6
+    near = tie(vectors.dtype)
     if vectors.dtype.kind != "c":
         high = vectors.max(axis=-2, keepdims=True)
         lead = high + vectors.min(axis=-2, keepdims=True)

@@ -15,11 +15,8 @@ def any_shape(solve: Solver) -> Solver:
 
     def solve_tall(operand: Operand, goal: Goal) -> Solution:
         found = solve(operand, goal)
-        rows, columns = operand.shape
-        if goal.full_matrices and found.left is not None and rows > columns:
-            whole, _ = operand.backend.qr(found.left, "complete")
-            whole[:, :columns] = found.left
-            found = found._replace(left=whole)
+        if goal.full_matrices and found.left is not None:
+            found = found._replace(left=operand.backend.complete(found.left))
         return found._replace(values=found.values.astype(float) / operand.gain)
 
     @wraps(solve)

@@ -19,11 +19,17 @@ class Goal(NamedTuple):
     right: bool = True
     full_matrices: bool = False
     which: Which = "largest"
+    #: For a stack given to `eigh`: "L" or "U" to read only that triangle.
+    triangle: str | None = None
+    #: Whether small values are wanted to relative accuracy, as `method="jacobi"` promises.
+    relative: bool = False
     #: The relative part of the contract for leading values.
     tol: float = 0.0
     seed: int | None = 0
     #: What the next route would cost, in passes of an iteration. Infinite if there is none.
     patience: float = math.inf
+    #: What one such pass is taken to cost, in flops.
+    step_work: float = math.inf
 
     @property
     def is_last(self) -> bool:

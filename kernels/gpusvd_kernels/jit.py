@@ -46,14 +46,23 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a piece of a kernel. It is inlined, so that its vectors stay in registers."""
+def _piece(function: Callable[..., Any], inlined: bool) -> Callable[..., Any]:
     compiled: Callable[..., Any] = numba.njit(
         function,
         error_model="numpy",
-        forceinline=True,
+        forceinline=inlined,
         no_cpython_wrapper=True,
         no_cfunc_wrapper=True,
         _nrt=False,  # kernels allocate nothing, and counting references costs atomic operations
     )
     return compiled
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a piece of a kernel. It is inlined, so that its vectors stay in registers."""
+    return _piece(function, True)
+
+
+def stage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a long piece of a kernel, which would only take longer to compile if inlined."""
+    return _piece(function, False)

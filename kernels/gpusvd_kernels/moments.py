@@ -44,7 +44,7 @@ def _sweep_columns(
             total, squares, peak = zero, zero, v.load(out, 2 * columns + left, zero)
             for row in range(height):
                 x = v.load(packed, left * (depth + 1) + row * width, zero)
-                total, squares = v.add(total, x), v.fma(x, x, squares)
+                total, squares = total + x, v.fma(x, x, squares)
                 peak = v.larger_magnitude(peak, x)
                 for _ in range(REGISTERS):
                     cursor = prefetch(cursor)

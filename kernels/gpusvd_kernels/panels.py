@@ -27,9 +27,9 @@ def _read(source: Source, line: int, place: int, count: int, like: Any) -> Any:
     if len(source.shift) == 0:
         return x
     if source.per_line:
-        x = v.subtract(x, v.splat(source.shift[line], like))
+        x -= source.shift[line]
         return v.fma(x, v.splat(source.factor[line], like), v.splat(source.rest[line], like))
-    x = v.subtract(x, v.load(source.shift, place, like))
+    x -= v.load(source.shift, place, like)
     return v.fma(x, v.load(source.factor, place, like), v.load(source.rest, place, like))
 
 
@@ -48,7 +48,8 @@ def pack(source: Source, top: int, height: int, packed: Array, depth: int) -> No
                     if column + i < source.columns:
                         x = _read(source, column + i, top + row, height - row, like)
                     v.store(packed, corner + (row + i) * width, x)
-                transpose_square(packed, corner + row * width, width, like)
+                at = corner + row * width
+                transpose_square(packed, at, width, packed, at, width)
     else:
         for row in range(height):
             for left in range(0, source.columns, width):

@@ -81,17 +81,7 @@ def fold(
     failed = threading.Event()
 
     def fold_range(first: int, last: int) -> Result:
-        if last - first <= slab:
-            return work(first, last)
-        step = slab
-        while step * MOST_TERMS < last - first:
-            step *= MOST_TERMS
-        total = fold_range(first, first + step)
-        for start in range(first + step, last, step):
-            if failed.is_set():
-                break
-            total = merge(total, fold_range(start, min(start + step, last)))
-        return total
+        return _fold_tree(work, merge, first, last, slab, failed)
 
     def take_shares(_: int) -> None:
         try:
@@ -107,3 +97,25 @@ def fold(
     tickets, results = count(), dict[int, Result]()
     run(take_shares, range(min(threads, shares)))
     return reduce(merge, (results[index] for index in range(shares)))
+
+
+def _fold_tree(
+    work: Callable[[int, int], Result],
+    merge: Callable[[Result, Result], Result],
+    first: int,
+    last: int,
+    slab: int,
+    failed: threading.Event,
+) -> Result:
+    # As a closure that calls itself, this would keep the work's arrays until the next collection.
+    if last - first <= slab:
+        return work(first, last)
+    step = slab
+    while step * MOST_TERMS < last - first:
+        step *= MOST_TERMS
+    total = _fold_tree(work, merge, first, first + step, slab, failed)
+    for start in range(first + step, last, step):
+        if failed.is_set():
+            break
+        total = merge(total, _fold_tree(work, merge, start, min(start + step, last), slab, failed))
+    return total

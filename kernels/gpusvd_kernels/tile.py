@@ -53,18 +53,21 @@ def add_tile(_: Any, array: Any, index: Any, step: Any, tile: Any) -> Any:
 
 
 @primitive
-def transpose_square(_: Any, array: Any, index: Any, step: Any, like: Any) -> Any:
-    """Transpose in place the square whose rows, as long as `like`, start `step` apart."""
-    size, half = like.lanes, like.lanes // 2
-    low = [i // 2 + size * (i % 2) for i in range(size)]
+def transpose_square(
+    _: Any, source: Any, start: Any, step: Any, target: Any, target_start: Any, target_step: Any
+) -> Any:
+    """Write the transpose of a square that is one register wide. It may replace the square."""
+    size = VECTOR_BITS // source.dtype.bitwidth
+    half, low = size // 2, [i // 2 + size * (i % 2) for i in range(size)]
     picks = (low, [i + half for i in low])
 
-    def body(e: Emitter, values: Any, at: Any, gap: Any, _: Any) -> None:
-        starts = [e.builder.add(at, e.builder.mul(gap, INT64(i))) for i in range(size)]
-        rows = [e.read(array, values, start, size) for start in starts]
+    def body(e: Emitter, old: Any, at: Any, gap: Any, new: Any, new_at: Any, new_gap: Any) -> None:
+        b = e.builder
+        rows = [e.read(source, old, b.add(at, b.mul(gap, INT64(i))), size) for i in range(size)]
         for _ in range(size.bit_length() - 1):  # log2(size) perfect shuffles make a transpose
             rows = [e.shuffle(rows[i], rows[i + half], p) for i in range(half) for p in picks]
-        for start, row in zip(starts, rows, strict=True):
-            e.write(array, values, start, row)
+        for i, row in enumerate(rows):
+            e.write(target, new, b.add(new_at, b.mul(new_gap, INT64(i))), row)
 
-    return emits(types.none(array, types.int64, types.int64, like), body)
+    index = types.int64
+    return emits(types.none(source, index, index, target, index, index), body)

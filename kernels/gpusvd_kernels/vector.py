@@ -1,16 +1,18 @@
 """An explicit SIMD vector for Numba kernels; LLVM's auto-vectoriser is 2-4 times slower.
 
 A vector's element type and length are part of its Numba type, so operations that make one take
-a prototype, `like`. It may span several registers. Arrays are flat and contiguous.
+a prototype, `like`. It may span several registers. Arrays are flat and contiguous. `+ - * /` work
+lane by lane, between vectors or with a number.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpusvd_kernels.jit import VECTOR_BITS
 
@@ -54,6 +56,13 @@ class Emitter:
     def splat(self, value: Any, lanes: int) -> Any:
         empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
         return self.shuffle(self.builder.insert_element(empty, value, INT32(0)), empty, [0] * lanes)
+
+    def spread(self, value: Any, kind: Any, like: Vector) -> Any:
+        """A vector as it is, or a number in every lane."""
+        if isinstance(kind, Vector):
+            assert kind == like, f"{kind} is mixed with {like}"
+            return value
+        return self.splat(self.context.cast(self.builder, value, kind, like.dtype), like.lanes)
 
     def pointer(self, kind: Any, array: Any, index: Any, lanes: int = 0) -> Any:
         """The address of `array[index]`; NUMBA_BOUNDSCHECK=1 checks the next `lanes` entries."""
@@ -108,6 +117,13 @@ def zeros(_: Any, array: Any, registers: Any) -> Any:
     """A zero vector of the array's element type that fills a constant number of registers."""
     kind = Vector(array.dtype, registers.literal_value * VECTOR_BITS // array.dtype.bitwidth)
     return emits(kind(array, registers), lambda e, *_: e.context.get_constant_null(kind))
+
+
+@primitive
+def zeros_as_long(_: Any, array: Any, items: Any) -> Any:
+    """A zero vector of the array's element type with as many lanes as a tuple has items."""
+    kind = Vector(array.dtype, items.count)
+    return emits(kind(array, items), lambda e, *_: e.context.get_constant_null(kind))
 
 
 @primitive
@@ -172,21 +188,83 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return emits(types.none(array, types.int64, vector), body)
 
 
-def _binary(instruction: str) -> Callable[..., Any]:
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        return emits(a(a, a), lambda e, x, y: getattr(e.builder, instruction)(x, y))
+def _define_arithmetic(name: str, instruction: str) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
 
-    typer.__name__ = instruction
-    return primitive(typer)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        e, like = Emitter(context, builder), signature.return_type
+        a, b = (e.spread(*pair, like) for pair in zip(values, signature.args, strict=True))
+        return getattr(builder, instruction)(a, b)
+
+    for function in (getattr(operator, name), getattr(operator, f"i{name}")):
+        type_callable(function)(lambda _: typer)
+        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(function, *kinds)(lower)
 
 
-add, subtract = _binary("fadd"), _binary("fsub")
+for _names in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+    _define_arithmetic(*_names)
 
 
 @primitive
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, fused where the CPU can."""
     return emits(a(a, a, a), lambda e, *values: e.math("fmuladd", *values))
+
+
+@primitive
+def sqrt(_: Any, a: Any) -> Any:
+    """The square root of each lane."""
+    return emits(a(a), lambda e, value: e.math("sqrt", value))
+
+
+@primitive
+def with_sign(_: Any, size: Any, sign: Any) -> Any:
+    """|size| with the sign of `sign`. Either may be a number."""
+    like = size if isinstance(size, Vector) else sign
+
+    def body(e: Emitter, first: Any, second: Any) -> Any:
+        return e.math("copysign", e.spread(first, size, like), e.spread(second, sign, like))
+
+    return emits(like(size, sign), body)
+
+
+@primitive
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where the vector a > b, else `otherwise`. NaN is not greater."""
+    kinds = (a, b, then, otherwise)
+
+    def body(e: Emitter, *values: Any) -> Any:
+        x, y, yes, no = (e.spread(*pair, a) for pair in zip(values, kinds, strict=True))
+        return e.builder.select(e.builder.fcmp_ordered(">", x, y), yes, no)
+
+    return emits(a(*kinds), body)
+
+
+@primitive
+def any_greater(_: Any, a: Any, b: Any) -> Any:
+    """Whether the vector a > b in any lane."""
+
+    def body(e: Emitter, x: Any, y: Any) -> Any:
+        bits = ir.IntType(a.lanes)
+        found = e.builder.bitcast(e.builder.fcmp_ordered(">", x, e.spread(y, b, a)), bits)
+        return e.builder.icmp_unsigned("!=", found, bits(0))
+
+    return emits(types.boolean(a, b), body)
+
+
+@primitive
+def power_of_two(_: Any, a: Any) -> Any:
+    """The largest power of two that is at most |a|; zero for a subnormal number."""
+    mask = 0x7F8 << 20 if a.dtype.bitwidth == 32 else 0x7FF << 52
+
+    def body(e: Emitter, value: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(a.dtype.bitwidth), a.lanes)
+        exponent = e.builder.and_(e.builder.bitcast(value, bits), ir.Constant(bits, mask))
+        return e.builder.bitcast(exponent, value.type)
+
+    return emits(a(a), body)
 
 
 @primitive
@@ -212,6 +290,12 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @primitive
+def first_lane(_: Any, vector: Any) -> Any:
+    """The number in a vector's first lane."""
+    return emits(vector.dtype(vector), lambda e, value: e.builder.extract_element(value, INT32(0)))
+
+
+@primitive
 def address(_: Any, array: Any, index: Any) -> Any:
     """The byte address of `array[index]`, which need not exist."""
 
@@ -221,12 +305,17 @@ def address(_: Any, array: Any, index: Any) -> Any:
     return emits(types.int64(array, types.int64), body)
 
 
-@primitive
-def prefetch(_: Any, address: Any) -> Any:
-    """Start to bring a byte address into the second-level cache. Any address is safe."""
+def _prefetcher(locality: int) -> Callable[..., Any]:
+    def typer(_: Any, address: Any) -> Any:
+        def body(e: Emitter, place: Any) -> None:
+            pointer = e.builder.inttoptr(place, cgutils.voidptr_t)
+            e.call("llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(locality), INT32(1))
 
-    def body(e: Emitter, place: Any) -> None:
-        pointer = e.builder.inttoptr(place, cgutils.voidptr_t)
-        e.call("llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(2), INT32(1))
+        return emits(types.none(types.int64), body)
 
-    return emits(types.none(types.int64), body)
+    return primitive(typer)
+
+
+#: Start to bring a byte address into the second-level cache; into the first; or into the first
+#: without displacing what the second holds. Any address is safe.
+prefetch, prefetch_near, prefetch_once = _prefetcher(2), _prefetcher(3), _prefetcher(0)

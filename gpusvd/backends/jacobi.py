@@ -1,0 +1,144 @@
+"""The SVD of one matrix on the CPU, with small singular values to relative accuracy.
+
+QR with sorted rows and pivoting gives an R whose rows are a well-conditioned matrix times a
+scale. So are the rows of the T in Rᴴ = Z·T, and they overlap less. One-sided Jacobi makes those
+orthogonal and disturbs each by ε of its own size only, which leaves S and the U of R. The
+rotations are not kept: V comes from the QR of Rᴴ·U.
+"""
+
+import numpy as np
+
+from gpusvd.arrays import Array, adjoint, epsilon, wide_type
+from gpusvd.backends import lapack, tsqr
+from gpusvd.backends.base import Backend
+from gpusvd_kernels import pool
+
+# The eigenvectors of a Gram matrix are of use for rows down to this share of the largest.
+WINDOW = 1e-6
+# Fewer rows than this are left to the sweeps.
+LEAST_WINDOW = 8
+# Rows that differ in size by less than this need no sorting.
+EVEN_ROWS = 100
+
+
+def better_transposed(a: Array) -> bool:
+    """Whether to give `svd` the transpose: it must be tall, and QR takes any range of columns."""
+    if len(a) != a.shape[1]:
+        return bool(len(a) < a.shape[1])
+    rows, columns = (np.ptp(np.frexp(_row_peaks(x))[1]) for x in (a, a.T))
+    return bool(rows > columns + 32)
+
+
+def svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Array, Array | None]:
+    """Thin U, S and V of a tall, finite matrix whose norm is far from overflow."""
+    if not tsqr.suits(a) or _rows_are_graded(a):
+        return _pivoted_svd(cpu, a, vectors)
+    factor, expand = tsqr.factorize(a)
+    left, values, right = _pivoted_svd(cpu, factor, vectors)
+    return None if left is None else expand(left), values, right
+
+
+def stirred_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Array, Array | None]:
+    """`svd` for a matrix with many equal entries, whose sums round the same way at every step.
+
+    Turning pairs of rows of like size by random angles makes the entries differ.
+    """
+    order = np.argsort(-_row_peaks(a), kind="stable")
+    upper, lower = order[: len(a) - 1 : 2], order[1::2]
+    peaks = _row_peaks(a).astype(np.float64)
+    most = peaks[lower] / np.where(peaks[upper] > 0, peaks[upper], 1)
+    angles = (np.random.default_rng(0).uniform(-1, 1, len(most)) * most)[:, None]
+
+    def turned(x: Array, by: Array) -> Array:
+        x, (c, s) = x.astype(wide_type(x.dtype)), (np.cos(by), np.sin(by))
+        x[upper], x[lower] = c * x[upper] + s * x[lower], c * x[lower] - s * x[upper]
+        return x
+
+    left, values, right = svd(cpu, turned(a, angles), vectors)
+    if left is None or right is None:
+        return None, values, None
+    return cpu.polish(turned(left, -angles)), values, cpu.polish(right)
+
+
+def eigh(cpu: Backend, a: Array) -> tuple[Array, Array]:
+    """Ascending w and V of a Hermitian matrix: to relative accuracy if it is positive definite."""
+    try:
+        _, values, vectors = svd(cpu, cpu.cholesky(a), True)
+        values = values**2
+    except np.linalg.LinAlgError:
+        shift = 1e-3 * abs(a).max() - 1.1 * min(cpu.eigh(a, vectors=False)[0], 0) or 1
+        vectors = svd(cpu, cpu.cholesky(a + shift * np.eye(len(a))), True)[2]
+        assert vectors is not None
+        # Subtracting the shift again would cancel.
+        values = (vectors.conj() * cpu.matmul(a, vectors)).real.sum(axis=0)
+    assert vectors is not None
+    order = np.argsort(values, kind="stable")
+    return values[order], vectors[:, order]
+
+
+def _row_peaks(a: Array) -> Array:
+    return abs(a).max(axis=1) if a.dtype.kind == "c" else np.maximum(a.max(axis=1), -a.min(axis=1))
+
+
+def _rows_are_graded(a: Array) -> bool:
+    usual = np.median(_row_peaks(a[:: len(a) // 256 | 1]))
+    return bool(usual < _row_peaks(a.reshape(1, -1, order="A"))[0] / EVEN_ROWS)
+
+
+def _pivoted_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Array, Array | None]:
+    rows = np.argsort(-_row_peaks(a), kind="stable")
+    basis, factor, columns = lapack.pivoted_qr(a[rows], vectors)
+    # Pivoting has put last the rows that are zero or subnormal.
+    rank = np.minimum.accumulate(abs(factor.diagonal()) >= np.finfo(a.dtype).tiny).sum()
+    values, right = np.zeros(len(factor)), np.eye(len(factor), dtype=a.dtype)
+    if rank:
+        factor = factor[:rank]
+        values[:rank], left = _rotate_rows(cpu, lapack.upper_factor(adjoint(factor)))
+        if vectors:
+            right = lapack.positive_basis(cpu.matmul(adjoint(factor), left))
+            _sharpen(factor, left, values[:rank], right)
+            basis[:, :rank] = cpu.matmul(basis[:, :rank], left)
+    if not vectors:
+        return None, values, None
+    return basis[np.argsort(rows)], values, right[np.argsort(columns)]
+
+
+def _rotate_rows(cpu: Backend, factor: Array) -> tuple[Array, Array]:
+    """S and V of a square matrix of full rank, whose rows come in about descending size."""
+    from gpusvd_kernels.jacobi import orthogonalise
+
+    rows = factor.astype(wide_type(factor.dtype), order="C")
+    _precondition(cpu, rows, np.maximum.accumulate(_row_peaks(rows)[::-1])[::-1])
+    unit = epsilon(factor.dtype)
+    right, lengths = orthogonalise(adjoint(rows), unit, cpu.matmul, pool.thread_count())
+    order = np.argsort(-lengths, kind="stable")
+    return lengths[order], right[:, order].astype(factor.dtype, copy=False)
+
+
+def _precondition(cpu: Backend, rows: Array, sizes: Array) -> None:
+    """Make rows of like size nearly orthogonal, in overlapping windows, which saves most sweeps.
+
+    Rows further apart in size overlap little already.
+    """
+    start = stop = 0
+    while stop < len(rows):
+        stop = start + int((sizes[start:] >= WINDOW * sizes[start]).sum())
+        if stop - start >= LEAST_WINDOW:
+            scaled = rows[start:stop] * (1 / sizes[start])
+            turn = cpu.eigh(cpu.matmul(scaled, adjoint(scaled)))[1]
+            rows[start:stop] = cpu.matmul(adjoint(turn[:, ::-1].copy()), rows[start:stop])
+        start += max(1, int((sizes[start:stop] >= WINDOW**0.5 * sizes[start]).sum()))
+
+
+def _sharpen(factor: Array, left: Array, values: Array, right: Array) -> None:
+    """Correct the tiny weights that large columns have in the vectors of small values.
+
+    An error of ε there would swamp A·v, and with it the scores of a PCA. Solving R·V = U·S gives
+    each weight to ε of its own size. A dependent column spoils that, so large changes are refused.
+    """
+    sizes, rank = abs(factor.diagonal()), len(factor)
+    if first := int((sizes < sizes[0] / 1000).argmax()):
+        known, images = right[:rank, first:rank], left[:, first:] * values[first:]
+        solved = lapack.solve_upper(factor[:, :rank], images.astype(factor.dtype, copy=False))
+        tiny = sizes[first:] < sizes[:, None] / 100
+        np.copyto(known, solved, where=tiny & (abs(solved - known) < 8 * epsilon(right.dtype)))

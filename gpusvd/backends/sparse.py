@@ -1,0 +1,200 @@
+"""A SciPy sparse matrix as the CPU backend reads it. The caller's arrays are never written to."""
+
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType, slabs
+from gpusvd.errors import InputError
+
+# With fewer stored entries SciPy's products serve, so that a small job never waits for Numba.
+KERNEL_ENTRIES = 1 << 18
+# Only a column that is this full can have a mean of over 7 standard deviations.
+FULL = 0.98
+DAMAGED = "the sparse matrix is damaged: its indices do not fit its shape"
+
+
+def is_sparse(a: object) -> bool:
+    """Whether this is a SciPy sparse array or matrix. Does not import SciPy."""
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(a))
+
+
+class Lines(NamedTuple):
+    """The rows of a valid CSR matrix without duplicates. The arrays are read-only."""
+
+    bounds: Array
+    indices: Array
+    values: Array
+    #: The entries in each of its columns.
+    counts: Array
+    in_order: bool
+
+    @classmethod
+    def of(cls, values: Array, indices: Array, bounds: Array, shape: tuple[int, int]) -> "Lines":
+        """Check the three arrays of CSR. They are copied only if small, or to sum duplicates."""
+        ends = len(bounds) == shape[0] + 1 and bounds[0] == 0
+        if not ends or bounds[-1] > min(len(values), len(indices)) or (np.diff(bounds) < 0).any():
+            raise InputError(DAMAGED)
+        values, indices = _read_only(values[: bounds[-1]]), _read_only(indices[: bounds[-1]])
+        if len(values) >= KERNEL_ENTRIES:
+            from gpusvd_kernels.sparse import survey
+
+            wide, (counts, seen) = _read_only(bounds.astype(np.int64)), np.zeros((2, shape[1]), int)
+            in_range, in_order, repeats = survey(wide, indices, counts, seen)
+            if in_range and not repeats:
+                return cls(wide, indices, values, counts.copy(), in_order)
+        if len(indices) and not 0 <= indices.min() <= indices.max() < shape[1]:
+            raise InputError(DAMAGED)
+        copy = _scipy().csr_array((values, indices, bounds), shape, copy=True)
+        copy.sum_duplicates()
+        arrays = map(_read_only, (copy.indptr.astype(np.int64), copy.indices, copy.data))
+        return cls._make((*arrays, np.bincount(copy.indices, minlength=shape[1]), True))
+
+    @property
+    def numbers(self) -> Array:
+        """The values in a type that the kernels read."""
+        return self.values.view(np.uint8) if self.values.dtype == bool else self.values
+
+    def matrix(self, values: Array | None = None) -> Any:
+        """The lines as a SciPy array that shares their memory, perhaps with other values."""
+        bounds = self.bounds.astype(self.indices.dtype) if len(self.values) < 2**31 else self.bounds
+        arrays = (self.values if values is None else values, self.indices, bounds)
+        return _scipy().csr_array(arrays, (len(bounds) - 1, len(self.counts)))
+
+
+class Offset(NamedTuple):
+    """The columns that lie far from zero, which must be centred before they are multiplied."""
+
+    columns: Array
+    #: Those columns as an array. They are all but full, so it is smaller than their entries were.
+    dense: Array
+
+
+class Sparse:
+    """A sparse matrix with the few array operations that blocks need.
+
+    Nothing is read or converted until it is used. `kept` is shared with the transpose.
+    """
+
+    ndim = 2
+
+    def __init__(self, matrix: Any, flipped: bool = False, kept: dict[Any, Any] | None = None):
+        self.given, self.flipped, self.kept = matrix, flipped, {} if kept is None else kept
+        self.shape: tuple[int, int] = matrix.shape[::-1] if flipped else matrix.shape
+        self.dtype: DType = matrix.dtype
+        self.itemsize, self.size = self.dtype.itemsize, self.shape[0] * self.shape[1]
+        # Other formats are converted so that lines run across the shorter side.
+        wide = matrix.shape[0] < matrix.shape[1]
+        self._format = (
+            matrix.format if matrix.format in ("csr", "csc") else "csc" if wide else "csr"
+        )
+        self.by_columns = (self._format == "csc") != flipped
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @cached_property
+    def stored(self) -> int:
+        """How many entries it holds."""
+        return int(self.given.nnz)
+
+    @property
+    def T(self) -> "Sparse":
+        """The transpose."""
+        return Sparse(self.given, not self.flipped, self.kept)
+
+    @property
+    def lines(self) -> Lines:
+        """Its rows, or its columns if `by_columns`."""
+        if "lines" not in self.kept:
+            x = self.given.asformat(self._format)
+            shape = x.shape if self._format == "csr" else x.shape[::-1]
+            self.kept["lines"] = Lines.of(x.data, x.indices, x.indptr, shape)
+        lines: Lines = self.kept["lines"]
+        return lines
+
+    @property
+    def suits_kernels(self) -> bool:
+        """Whether it is real, and large enough to wait for the kernels."""
+        return self.stored >= KERNEL_ENTRIES and self.dtype.kind != "c"
+
+    @property
+    def column_counts(self) -> Array:
+        """The entries in each column."""
+        return np.diff(self.lines.bounds) if self.by_columns else self.lines.counts
+
+    @property
+    def whole(self) -> Any:
+        """A valid SciPy array that shares its memory."""
+        if "whole" not in self.kept:
+            matrix = self.lines.matrix()
+            self.kept["whole"] = matrix.T if self._format == "csc" else matrix
+        return self.kept["whole"].T if self.flipped else self.kept["whole"]
+
+    def __getitem__(self, rows: slice) -> "Sparse":
+        everything = rows.indices(len(self)) == (0, len(self), 1)
+        return self if everything else _known_good(self.whole[rows])
+
+    def astype(self, dtype: DType, copy: bool = True) -> Array:
+        """The matrix as a dense array."""
+        return self.whole.toarray().astype(dtype, copy=False)
+
+    def pieces(self) -> Iterator[tuple[slice, "Sparse"]]:
+        """A few ranges of rows, each as a matrix whose own rows are cheap to slice."""
+        if not self.by_columns:
+            yield slice(0, len(self)), self
+            return
+        for rows in slabs(len(self), -(-len(self) // min(16, self.stored // 50_000 + 1))):
+            yield rows, _known_good(self.whole[rows].tocsr())
+
+    def place_of(self, entry: int) -> tuple[int, int]:
+        """The row and column of one of the stored values."""
+        line = int(np.searchsorted(self.lines.bounds, entry, side="right")) - 1
+        index = int(self.lines.indices[entry])
+        return (index, line) if self.by_columns else (line, index)
+
+    def times_columns(self, factors: Array, dtype: DType) -> "Sparse":
+        """A copy in which each column is multiplied by its factor."""
+        lines = self.lines
+        each = np.repeat(factors, self.column_counts) if self.by_columns else factors[lines.indices]
+        matrix = lines.matrix((lines.values * each).astype(dtype))
+        return Sparse(matrix.T if self.by_columns else matrix)
+
+    @property
+    def offset(self) -> Offset:
+        """Its columns with a large offset. The others lose a digit at most if centred later."""
+        key = ("offset", self.flipped)
+        if key not in self.kept:
+            self.kept[key] = self._find_offset()
+        offset: Offset = self.kept[key]
+        return offset
+
+    def _find_offset(self) -> Offset:
+        columns = np.flatnonzero(self.column_counts >= FULL * len(self))
+        if len(columns):
+            sample = self.whole[:: len(self) // 32 | 1][:, columns].toarray() * 1.0
+            centres = np.median(sample, axis=0)
+            columns = columns[8 * np.median(abs(sample - centres), axis=0) < abs(centres)]
+        if len(columns) == 0:
+            return Offset(columns, np.empty((len(self), 0), self.dtype))
+        return Offset(columns, self.whole[:, columns].toarray())
+
+
+def _known_good(matrix: Any) -> Sparse:
+    return Sparse(matrix, kept={"whole": matrix})
+
+
+def _read_only(array: Array) -> Array:
+    view = np.require(array, array.dtype.newbyteorder("="), ["C", "A"]).view()
+    view.flags.writeable = False
+    return view
+
+
+def _scipy() -> Any:
+    import scipy.sparse
+
+    return scipy.sparse

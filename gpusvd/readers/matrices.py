@@ -1,0 +1,89 @@
+"""Files that hold one matrix and no names: .npy, Matrix Market and SciPy's sparse .npz."""
+
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpusvd.arrays import Array
+from gpusvd.backends import CPU
+from gpusvd.backends.sparse import Sparse, is_sparse
+from gpusvd.errors import InputError
+from gpusvd.operands.inputs import require_finite
+
+
+def _read_npy(path: Path) -> Array:
+    return np.lib.format.open_memmap(path, mode="r")
+
+
+def _read_mtx(path: Path) -> Array:
+    import gzip
+
+    from scipy.io import mmread
+
+    # SciPy would go by a suffix in lower case only.
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+        return mmread(stream, spmatrix=False)
+
+
+def _read_npz(path: Path) -> Array:
+    from scipy.sparse import load_npz
+
+    with path.open("rb") as stream:
+        return load_npz(stream)
+
+
+#: By the ending of the file's name: what it should be, and its reader.
+FORMATS: dict[str, tuple[str, Callable[[Path], Array]]] = {
+    ".npy": (".npy file of numbers", _read_npy),
+    ".mtx": ("Matrix Market file", _read_mtx),
+    ".mtx.gz": ("gzipped Matrix Market file", _read_mtx),
+    ".npz": ("sparse matrix from scipy.sparse.save_npz", _read_npz),
+}
+DAMAGE = (ValueError, KeyError, EOFError, OverflowError, zipfile.BadZipFile, zlib.error)
+
+
+def format_of(path: Path) -> str | None:
+    """The key of `FORMATS` that a file's name ends in."""
+    return next((ending for ending in FORMATS if path.name.lower().endswith(ending)), None)
+
+
+class MatrixColumns:
+    """The columns of such a file. A .npy file is mapped rather than read."""
+
+    def __init__(self, path: Path, ending: str) -> None:
+        what, read = FORMATS[ending]
+        try:
+            array = read(path)
+        except DAMAGE as error:
+            raise InputError(f"it is not a whole {what} ({error})") from error
+        if array.ndim != 2:
+            raise InputError(f"expected rows and columns, but it has shape {array.shape}")
+        self.sparse = is_sparse(array)
+        self.array: Any = Sparse(array).whole if self.sparse else array
+        self.header: list[str] | None = None
+        self.width: int = array.shape[1]
+        self.description = f"{array.dtype} array"
+        if self.sparse:
+            self.description = f"sparse {array.dtype}, {self.array.nnz} entries"
+
+    def kind(self, index: int) -> str:
+        return "numbers"
+
+    def numbers(self, indices: list[int], names: list[str]) -> Array:
+        if indices == list(range(self.width)):
+            return self.array
+        run = indices == list(range(indices[0], indices[-1] + 1))
+        matrix = self.array[:, slice(indices[0], indices[-1] + 1) if run else indices]
+        if matrix.dtype.kind in "fc":
+            # Later, a NaN would be placed by its position among the columns that are left.
+            require_finite(CPU, Sparse(matrix) if self.sparse else matrix, names)
+        return matrix
+
+    def text(self, index: int) -> list[str]:
+        column = self.array[:, [index]]
+        values = column.toarray() if self.sparse else column
+        return [str(value).removesuffix(".0") for value in values[:, 0]]

@@ -1,0 +1,143 @@
+"""Solvers for stacks of matrices. Each member is decomposed whole, checked, and given its signs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
+from gpusvd.backends import Backend
+from gpusvd.operands.inputs import Input, require_finite
+from gpusvd.solvers import check, contract, direct, hermitian, jacobi, signs
+from gpusvd.solvers.types import Goal, Solution
+from gpusvd_kernels import pool
+
+ArraySolver = Callable[[Backend, Array, Goal], Solution]
+
+# The lanes of the kernels hold 128 bytes for each entry, and gain nothing on larger members.
+MOST_LANE_ENTRIES = 1 << 16
+MOST_LANE_COLUMNS = 96
+# The kernels square entries twice, so they resolve nothing this far below a member's largest.
+LANE_RANGE = 1e-120
+
+
+def suits_lanes(shape: tuple[int, ...], dtype: DType, full_matrices: bool) -> bool:
+    """Whether the kernels, which hold one matrix in each vector lane, can take this stack."""
+    n, m = sorted(shape[-2:])
+    small = n <= MOST_LANE_COLUMNS and m * (m if full_matrices else n) <= MOST_LANE_ENTRIES
+    return small and dtype.kind == "f"
+
+
+def solve(task: str, method: str, backend: Backend, data: Input, goal: Goal) -> Solution:
+    """The decomposition of every member, cut to k."""
+    *batch, rows, columns = data.array.shape
+    stack = data._replace(array=data.array.reshape(-1, rows, columns))
+    try:
+        found = METHODS[method](task, backend, stack, goal._replace(k=None))
+    except np.linalg.LinAlgError:
+        # Only the whole stack can say where a bad entry is.
+        _checked_input(task, backend, data, goal, with_finite=True)
+        raise
+    if goal.k is not None:
+        cut = found.select(slice(goal.k))
+        found = cut if task == "svd" else direct.pick(backend, found, goal.k, goal.which)
+    left, values, right = (
+        None if a is None else a.reshape(*batch, *a.shape[1:]) for a in found[:3]
+    )
+    return Solution(left, values, right, found.residual)
+
+
+def _checked_input(
+    task: str, backend: Backend, data: Input, goal: Goal, with_finite: bool = False
+) -> Array:
+    a = hermitian.checked(backend, data, goal.triangle).array if task == "eigh" else data.array
+    if with_finite:
+        require_finite(backend, a)
+    return a
+
+
+def _alone(task: str, solver: ArraySolver, backend: Backend, data: Input, goal: Goal) -> Solution:
+    """Solve one member, or a few, with a solver that leaves the input and the signs to others."""
+    data = data._replace(array=data.array.astype(data.dtype, copy=False))
+    found = solver(backend, _checked_input(task, backend, data, goal), goal)
+    found = Solution(found.left if goal.left else None, *found[1:])
+    signs.apply(backend.xp, found)
+    return found
+
+
+def _store(whole: Solution, members: Any, part: Solution) -> float:
+    for target, source in zip(whole[:3], part[:3], strict=True):
+        if target is not None:
+            target[members] = source
+    return part.residual
+
+
+def _room_for(backend: Backend, data: Input, goal: Goal) -> Solution:
+    (count, rows, columns), empty = data.array.shape, backend.xp.empty
+    size = min(rows, columns)
+    left, right = (
+        empty((count, length, length if goal.full_matrices else size), data.dtype) if kept else None
+        for length, kept in ((rows, goal.left), (columns, goal.right))
+    )
+    return Solution(left, empty((count, size), real_type(data.dtype)), right)
+
+
+def _direct(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
+    """LAPACK or cuSOLVER on slabs of members, which the CPU's threads share."""
+    solver, stack = direct.array_svd if task == "svd" else direct.array_eigh, data.array
+    threads = backend.stack_threads(stack.shape)
+    slab = max(1, backend.slab_bytes // (stack[0].size * data.dtype.itemsize))
+    if threads == 1 and len(stack) <= slab:
+        return _alone(task, solver, backend, data, goal)
+    whole = _room_for(backend, data, goal)
+
+    def work(start: int, stop: int) -> float:
+        part = _alone(task, solver, backend, data._replace(array=stack[start:stop]), goal)
+        return _store(whole, slice(start, stop), part)
+
+    return whole._replace(residual=pool.fold(work, max, len(stack), slab, threads))
+
+
+def _jacobi(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
+    """The kernels; and the solver for one matrix on each member that they cannot take."""
+    stack, solver = data.array, jacobi.array_svd if task == "svd" else jacobi.array_eigh
+    if suits_lanes(stack.shape, data.dtype, goal.full_matrices):
+        found = _in_lanes(task, data, goal)
+        left_over = _beyond_the_lanes(stack, found.values) if goal.relative else []
+    else:
+        found, left_over = _room_for(backend, data, goal)._replace(residual=0.0), range(len(stack))
+    residual = found.residual
+    for member in left_over:
+        part = _alone(task, solver, backend, data._replace(array=stack[member]), goal)
+        residual = max(residual, _store(found, member, part))
+    return found._replace(residual=residual)
+
+
+def _in_lanes(task: str, data: Input, goal: Goal) -> Solution:
+    from gpusvd_kernels import stack_eigh, stack_svd
+    from gpusvd_kernels.members import Job
+
+    # Double precision has the range for all that single precision can hold.
+    dtype = wide_type(data.dtype) if goal.relative else data.dtype
+    limit = contract.FULL * epsilon(data.dtype)
+    job = Job(dtype, goal.right, goal.relative, signs.tie(data.dtype), pool.thread_count())
+    if task == "svd":
+        (values, left, rows), errors = stack_svd.svd(data.array, job, goal.full_matrices)
+        right = adjoint(rows)
+    else:
+        (values, right), errors = stack_eigh.eigh(data.array, job, goal.triangle, limit)
+    residual = check.require(errors[0], check.MARGIN * limit, "the residual")
+    check.require(errors[1], check.MARGIN * limit, "the loss of orthogonality")
+    return Solution(left if goal.left else None, values, right if goal.right else None, residual)
+
+
+def _beyond_the_lanes(stack: Array, values: Array) -> Any:
+    """The members with both values and entries too small for the kernels to resolve."""
+    sizes = abs(values)
+    floors = sizes.max(axis=1) * LANE_RANGE
+    doubtful = np.flatnonzero(sizes.min(axis=1) < floors)
+    entries = abs(stack[doubtful].astype(np.float64))
+    return doubtful[((entries > 0) & (entries < floors[doubtful, None, None])).any(axis=(1, 2))]
+
+
+METHODS = {"direct": _direct, "jacobi": _jacobi}

@@ -1,0 +1,53 @@
+"""The check of each member of a stack, made while it is still in the cache."""
+
+from typing import Any
+
+import numpy as np
+
+from gpusvd_kernels import vector as v
+from gpusvd_kernels.grid import Grid, dot, transposed, zero
+from gpusvd_kernels.jit import inline, stage
+
+
+@inline
+def record_misfit(errors: Grid, misfit: Any, squares: Any) -> None:
+    """Keep in errors[0, 0] the largest √(misfit / squares), with infinity for NaN."""
+    error = v.sqrt(misfit / v.if_greater(squares, 0, squares, 1))
+    error = v.if_greater(error + squares, -1, error, np.inf)
+    errors[0, 0] = v.larger_magnitude(errors[0, 0], error)
+
+
+@stage
+def misfit(a: Grid, left: Grid, values: Grid, right: Grid, spare: Grid) -> Any:
+    """‖A - left·diag(values)·rightᵀ‖_F². `spare` is a column as long as `values`."""
+    squares, rows = zero(a), transposed(left)
+    for j in range(a.columns):
+        for k in range(spare.rows):
+            spare[k, 0] = values[k, 0] * right[j, k]
+        for i in range(a.rows):
+            error = dot(spare, 0, rows, i, 0) - a[i, j]
+            squares = v.fma(error, error, squares)
+    return squares
+
+
+@inline
+def _probe(index: int) -> float:
+    return 1.0 if index * index * 2654435761 >> 13 & 1 else -1.0
+
+
+@stage
+def record_orthogonality(errors: Grid, q: Grid, count: int, spare: Grid) -> None:
+    """Keep in errors[0, 1] the largest entry of |QᵀQ - I|.
+
+    The columns past `count` only complete a basis and may be many, so one probe serves for them.
+    """
+    worst = errors[0, 1]
+    for p in range(count):
+        for j in range(p, q.columns):
+            worst = v.larger_magnitude(worst, dot(q, p, q, j, 0) - (1.0 if j == p else 0.0))
+    for j in range(count, q.columns):
+        for i in range(q.rows):
+            spare[i, 0] = q[i, j] * _probe(j) + (spare[i, 0] if j > count else zero(q))
+    for j in range(count, q.columns):
+        worst = v.larger_magnitude(worst, dot(q, j, spare, 0, 0) - _probe(j))
+    errors[0, 1] = worst

@@ -1,0 +1,154 @@
+"""The eigendecomposition of a stack by two-sided Jacobi, with one matrix in each vector lane."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd_kernels import member_check, members, rotations
+from gpusvd_kernels import vector as v
+from gpusvd_kernels.grid import Grid, dot, new_grid, transposed, zero
+from gpusvd_kernels.jit import kernel, stage
+from gpusvd_kernels.members import Job, Limits, port
+from gpusvd_kernels.source import Array
+
+
+class Room(NamedTuple):
+    """One thread's grids. The first three are ports, shaped as the caller's arrays."""
+
+    member: Grid
+    w_out: Grid
+    v_out: Grid
+    #: The part above the diagonal, which the sweeps remove.
+    upper: Grid
+    v: Grid
+    #: For each column: its diagonal entry, and a rotation's cosine and sine.
+    turns: Grid
+    spare: Grid
+    #: No columns at all.
+    nothing: Grid
+    errors: Grid
+
+
+@stage
+def _mirror(a: Grid) -> None:
+    """Copy the upper triangle into the lower."""
+    for j in range(a.columns):
+        for i in range(j):
+            a[j, i] = a[i, j]
+
+
+@stage
+def _start(a: Grid, upper: Grid, turns: Grid, vectors: Grid) -> Any:
+    """Begin with -(A + Aᵀ)/2, since the sweeps sort downwards. Returns ‖A - Aᵀ‖_F²."""
+    skew = zero(a)
+    for j in range(a.columns):
+        turns[j, 0] = 0 - a[j, j]
+        for i in range(j):
+            upper[i, j], difference = (a[i, j] + a[j, i]) * -0.5, a[i, j] - a[j, i]
+            skew = v.fma(difference, difference, skew)
+        for i in range(vectors.rows):
+            vectors[i, j] = 1.0 if i == j else 0.0
+    return skew * 2
+
+
+@stage
+def _sweep(upper: Grid, turns: Grid, vectors: Grid, allowed: Any, share: float) -> None:
+    """Rotate until the squares above the diagonal sum to no more than `allowed`.
+
+    A square does not count up to `share` of the product of its two diagonal entries.
+    """
+    size, lower = upper.columns, transposed(upper)
+    for _ in range(rotations.MOST_SWEEPS):
+        left = zero(upper)
+        for j in range(size):
+            free = turns[j, 0] * share
+            for i in range(j):
+                excess = upper[i, j] * upper[i, j] - v.with_sign(free * turns[i, 0], 1)
+                left += v.if_greater(excess, 0, excess, 0)
+        if not v.any_greater(left, allowed):
+            break
+        limit = v.if_greater(left, allowed, allowed * (1 / (size * size)), np.inf)
+        for total in range(1, 2 * size - 2):
+            first, last = rotations.disjoint_pairs(total, size)
+            for p in range(first, last):
+                q = total - p
+                a, b, g = turns[p, 0], turns[q, 0], upper[p, q]
+                c, s, shift = rotations.rotation(a, b, g, limit)
+                upper[p, q] = v.if_greater(g * g, limit, 0, g * v.if_greater(b, a, -1, 1))
+                turn = rotations.larger_first(a + shift, b - shift, c, s)
+                turns[p, 0], turns[q, 0], turns[p, 1], turns[p, 2] = turn
+            for p in range(first, last):
+                q, c, s = total - p, turns[p, 1], turns[p, 2]
+                rotations.rotate(upper, p, upper, q, 0, p, c, s, s)
+                rotations.rotate(lower, p, upper, q, p + 1, q, c, s, s)
+                rotations.rotate(lower, p, lower, q, q + 1, size, c, s, s)
+                rotations.rotate(vectors, p, vectors, q, 0, vectors.rows, c, s, s)
+
+
+@stage
+def _misfit_of_values(a: Grid, values: Grid, squares: Any) -> Any:
+    """The squared error in the Frobenius norm, and in the trace over √n."""
+    trace, norm = zero(a), v.sqrt(dot(values, 0, values, 0, 0)) - v.sqrt(squares)
+    for j in range(a.columns):
+        trace += a[j, j] - values[j, 0]
+    return norm * norm + trace * trace / a.columns
+
+
+@kernel
+def _decompose(
+    triangle: int,
+    most_skew: float,
+    limits: Limits,
+    room: Room,
+    stack: Array,
+    w_out: Array,
+    v_out: Array,
+) -> None:
+    a = transposed(room.member) if triangle < 0 else room.member
+    size, values = a.columns, room.turns
+    share = limits.epsilon**2 if limits.relative else 0.0
+    for first in range(0, len(w_out) // size, v.lanes(zero(a))):
+        members.read(stack, first, room.member)
+        if triangle:
+            _mirror(a)
+        unit, squares = members.balance(a, limits)
+        skew = _start(a, room.upper, values, room.v)
+        allowed = squares * (2 * limits.epsilon**2 - 2 * share) + limits.tiny / limits.epsilon
+        _sweep(room.upper, values, room.v, allowed, share)
+        rotations.sort_columns(values, room.v)
+        for j in range(size):
+            values[j, 0] = 0 - values[j, 0]
+            room.w_out[0, j] = values[j, 0] * (1 / limits.peak) * unit
+        members.write(room.w_out, w_out, first)
+        if len(v_out):
+            members.settle_signs(room.v, room.nothing, limits.tie)
+            misfit = member_check.misfit(a, room.v, values, room.v, room.spare)
+            member_check.record_orthogonality(room.errors, room.v, size, room.spare)
+            members.copy(room.v, room.v_out)
+            members.write(room.v_out, v_out, first)
+        else:
+            misfit = _misfit_of_values(a, values, squares)
+        misfit = v.if_greater(skew, squares * most_skew**2, np.inf, misfit)
+        member_check.record_misfit(room.errors, misfit, squares)
+
+
+def eigh(
+    stack: Array, job: Job, triangle: str | None, most_skew: float
+) -> tuple[list[Array], Array]:
+    """[w, V] of a real 3-D stack, and the largest residual and loss of orthogonality.
+
+    `triangle` is "L" or "U" to read only that. Otherwise, a member whose ‖A - Aᵀ‖_F / ‖A‖_F is
+    above `most_skew` has an infinite residual.
+    """
+    (count, n, _), dtype = stack.shape, job.dtype
+    v_shape = (n if job.vectors else 0, n)
+    results = [np.empty((count, *shape), dtype) for shape in ((n,), v_shape)]
+    ports, grids = ((n, n), (1, n), v_shape), ((n, n), v_shape, (n, 3), (n, 1), (0, 0), (1, 2))
+
+    def new_room() -> Room:
+        return Room(*(port(s, dtype) for s in ports), *(new_grid(s, dtype) for s in grids))
+
+    side = {"L": -1, None: 0, "U": 1}[triangle]
+    call = partial(_decompose, side, most_skew)
+    return results, members.share_out(call, new_room, stack, results, job)

@@ -1,0 +1,151 @@
+"""The SVD of a stack by one-sided Jacobi, with one matrix in each vector lane.
+
+With A turned tall, the sweeps make the columns of Rᵀ orthogonal, which leaves V·S. The rotations
+are not kept: V and U are the Q of V·S and of A·V, so they are orthonormal at any rank.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd_kernels import householder, member_check, members, rotations
+from gpusvd_kernels import vector as v
+from gpusvd_kernels.grid import Grid, dot, new_grid, transposed, zero
+from gpusvd_kernels.jit import kernel, stage
+from gpusvd_kernels.members import Job, Limits, port
+from gpusvd_kernels.source import Array
+
+
+class Room(NamedTuple):
+    """One thread's grids. The first four are ports, shaped as the caller's arrays."""
+
+    member: Grid
+    s_out: Grid
+    u_out: Grid
+    vh_out: Grid
+    tall: Grid
+    square: Grid
+    u: Grid
+    v: Grid
+    #: For each column: its length, and a rotation's cosine and sine.
+    turns: Grid
+    short_spare: Grid
+    long_spare: Grid
+    errors: Grid
+
+
+@stage
+def _sweep(x: Grid, turns: Grid, floor: Any, epsilon: float) -> None:
+    """Rotate pairs of columns until they are orthogonal, and leave their lengths in `turns`.
+
+    A column's part along another is left alone if its square is below `floor`.
+    """
+    size, tolerance = x.columns, zero(x) + 4 * epsilon * epsilon
+    for _ in range(rotations.MOST_SWEEPS):
+        for p in range(size):
+            turns[p, 0] = dot(x, p, x, p, 0)
+        cosines = sines = zero(x)
+        for total in range(1, 2 * size - 2):
+            first, last = rotations.disjoint_pairs(total, size)
+            for p in range(first, last):
+                q = total - p
+                a, b, g = turns[p, 0], turns[q, 0], dot(x, p, x, q, 0)
+                limit = v.fma(a * b, tolerance, (a + b) * floor)
+                c, s, shift = rotations.rotation(a, b, g, limit)
+                cosines += v.if_greater(g * g, limit, g * g / (a * b), 0)
+                sines = v.fma(s, s, sines)
+                a, b = v.with_sign(a + shift, 1), v.with_sign(b - shift, 1)
+                turn = rotations.larger_first(a, b, c, s)
+                turns[p, 0], turns[q, 0], turns[p, 1], turns[p, 2] = turn
+            for p in range(first, last):
+                c, s = turns[p, 1], turns[p, 2]
+                rotations.rotate(x, p, x, total - p, 0, size, c, s, s)
+        # A sweep leaves overlaps of about the products of those that it removed. A lane that is
+        # done stops rotating, so that its accuracy does not depend on its neighbours.
+        left = cosines * (cosines + sines)
+        if not v.any_greater(left, 16 * epsilon * epsilon):
+            break
+        floor = v.if_greater(left, 16 * epsilon * epsilon, floor, np.inf)
+    for p in range(size):
+        turns[p, 0] = v.sqrt(dot(x, p, x, p, 0))
+
+
+@stage
+def _lower_triangle(source: Grid, target: Grid) -> None:
+    for j in range(target.columns):
+        for i in range(target.rows):
+            target[i, j] = source[i, j] if i >= j else zero(target)
+
+
+@stage
+def _multiply(rows: Grid, right: Grid, product: Grid) -> None:
+    """product = rowsᵀ·right."""
+    for j in range(product.columns):
+        for i in range(product.rows):
+            product[i, j] = dot(rows, i, right, j, 0)
+
+
+@kernel
+def _decompose(
+    limits: Limits,
+    room: Room,
+    stack: Array,
+    s_out: Array,
+    u_out: Array,
+    vh_out: Array,
+) -> None:
+    wide = room.member.rows < room.member.columns
+    a = transposed(room.member) if wide else room.member
+    left, right = (room.v, room.u) if wide else (room.u, room.v)
+    size, values, factors = a.columns, room.turns, room.short_spare
+    least = limits.tiny / limits.epsilon
+    negligible = 0.0 if limits.relative else limits.epsilon**2 / 16
+    for first in range(0, len(s_out) // size, v.lanes(zero(a))):
+        members.read(stack, first, room.member)
+        unit, squares = members.balance(a, limits)
+        # QR saves sweeps, but would cost a square matrix with graded rows its relative accuracy.
+        if a.rows > size or not (limits.relative or size < 4):
+            members.copy(a, room.tall)
+            householder.factorize(room.tall, factors, least)
+            _lower_triangle(transposed(room.tall), room.square)
+        else:
+            members.copy(transposed(a), room.square)
+        _sweep(room.square, values, squares * negligible + np.sqrt(limits.tiny), limits.epsilon)
+        rotations.sort_columns(values, room.square)
+        if len(u_out):
+            householder.factorize(room.square, factors, least)
+            householder.form_basis(room.square, factors, room.v)
+            _multiply(transposed(a), room.v, room.tall)
+            householder.factorize(room.tall, factors, least)
+            householder.form_basis(room.tall, factors, room.u)
+            members.settle_signs(right, left, limits.tie)
+            misfit = member_check.misfit(a, room.u, values, room.v, room.short_spare)
+            member_check.record_orthogonality(room.errors, room.u, size, room.long_spare)
+            member_check.record_orthogonality(room.errors, room.v, size, room.long_spare)
+            members.copy(left, room.u_out)
+            members.copy(transposed(right), room.vh_out)
+            members.write(room.u_out, u_out, first)
+            members.write(room.vh_out, vh_out, first)
+        else:
+            difference = v.sqrt(dot(values, 0, values, 0, 0)) - v.sqrt(squares)
+            misfit = difference * difference
+        member_check.record_misfit(room.errors, misfit, squares)
+        for j in range(size):
+            room.s_out[0, j] = values[j, 0] * (1 / limits.peak) * unit
+        members.write(room.s_out, s_out, first)
+
+
+def svd(stack: Array, job: Job, full: bool) -> tuple[list[Array], Array]:
+    """[S, U, Vh] of a real 3-D stack, and the largest residual and loss of orthogonality."""
+    (count, rows, columns), dtype, vectors = stack.shape, job.dtype, job.vectors
+    n, m = sorted((rows, columns))
+    u_shape = (rows, rows if full else n) if vectors else (0, 0)
+    vh_shape = (columns if full else n, columns) if vectors else (0, 0)
+    results = [np.empty((count, *shape), dtype) for shape in ((n,), u_shape, vh_shape)]
+    ports = ((rows, columns), (1, n), u_shape, vh_shape)
+    grids = ((m, n), (n, n), (m, m if full else n), (n, n), (n, 3), (n, 1), (m, 1), (1, 2))
+
+    def new_room() -> Room:
+        return Room(*(port(s, dtype) for s in ports), *(new_grid(s, dtype) for s in grids))
+
+    return results, members.share_out(_decompose, new_room, stack, results, job)

@@ -1,0 +1,152 @@
+"""Stacks of small matrices: the contract for every member, whatever its neighbours are."""
+
+import numpy as np
+import pytest
+
+import gpusvd
+from gpusvd.comparison import matrices
+from gpusvd.comparison.accuracy import full_errors
+from gpusvd.dispatch import costs, planner
+from gpusvd_kernels import members
+from tests.test_contract import KINDS, assert_sign_rule, matrix
+
+SHAPES = [(1, 1), (1, 5), (2, 2), (3, 3), (60, 3), (3, 60), (8, 8), (9, 14), (32, 32)]
+
+
+@pytest.fixture(params=["lanes", "jacobi", "direct"])
+def how(request, monkeypatch):
+    """The kernels as the planner runs them, the kernels by name, and LAPACK."""
+    if request.param != "lanes":
+        yield {"method": request.param}
+        return
+    monkeypatch.setattr(costs, "NUMBA_SECONDS", -1e9)
+    planner.choose.cache_clear()
+    yield {}
+    planner.choose.cache_clear()
+
+
+def mixed(shape, dtype):
+    """Every kind of member, each at an ordinary, a huge and a tiny scale."""
+    size = 1e300 if np.finfo(dtype).bits == 64 else 1e30
+    members = [matrix(kind, shape, dtype) for kind in KINDS]
+    return np.array([member * scale for member in members for scale in (1, size, 1 / size)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_svd_of_mixed_members(how, shape, dtype):
+    a, eps = mixed(shape, dtype), np.finfo(dtype).eps
+    for full in (True, False):
+        result = gpusvd.svd(a, full, **how)
+        assert result.report.method == how.get("method", "jacobi")
+        assert [(x.shape, x.dtype) for x in result] == [
+            (x.shape, x.dtype) for x in np.linalg.svd(a, full)
+        ]
+        errors = [full_errors(*member) for member in zip(a, *result, strict=True)]
+        assert max(e.share_of_contract for e in errors) <= 1
+        assert max(e.residual for e in errors) <= 3 * result.report.residual
+        assert (np.diff(result.S) <= 0).all()
+        assert_sign_rule(np.concatenate(result.Vh))
+    truth = np.linalg.svdvals(a.astype(float))
+    assert (abs(gpusvd.svdvals(a, **how) - truth) <= 30 * eps * truth[:, :1]).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [1, 2, 3, 8, 17, 32])
+def test_eigh_of_mixed_members(how, size, dtype):
+    x, eps = mixed((size, size), dtype), np.finfo(dtype).eps
+    tied = matrices.with_eigenvalues(np.arange(size) % 3 - 1.0, dtype)
+    a = np.concatenate([x + x.mT, [tied, -np.eye(size, dtype=dtype)]])
+    w, v = result = gpusvd.eigh(a, **how)
+    assert (result.report.method, w.dtype, v.dtype) == (how.get("method", "jacobi"), dtype, dtype)
+    assert max(full_errors(*m).share_of_contract for m in zip(a, v, w, v.mT, strict=True)) <= 1
+    assert_sign_rule(np.concatenate(v.mT))
+    truth = np.linalg.eigvalsh(a.astype(float))
+    for values in (w, gpusvd.eigvalsh(a, **how)):
+        assert (abs(values - truth) <= 50 * eps * abs(truth).max(axis=1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "jacobi"])
+def test_complex_members(method):
+    a = mixed((5, 4), "complex128")
+    for member in zip(a, *gpusvd.svd(a, method=method), strict=True):
+        assert full_errors(*member).share_of_contract <= 1
+    a = a[:, :4] + a[:, :4].conj().mT
+    w, v = gpusvd.eigh(a, method=method)
+    assert (
+        max(full_errors(*m).share_of_contract for m in zip(a, v, w, v.conj().mT, strict=True)) <= 1
+    )
+
+
+def test_batch_axes_layouts_integers_and_k(how):
+    a = np.random.default_rng(0).integers(-9, 9, (3, 5, 7, 8, 4))[:, ::-1, :, ::2].mT
+    before, (u, s, vh) = a.copy(), gpusvd.svd(a, k=2, **how)
+    np.testing.assert_allclose(s, np.linalg.svdvals(a)[..., :2])
+    np.testing.assert_allclose(a @ vh.mT, u * s[..., None, :], atol=1e-12)
+    np.testing.assert_array_equal(a, before)
+    w, v = gpusvd.eigh(a + a.mT, k=1, which="smallest", **how)
+    np.testing.assert_allclose(w, np.linalg.eigvalsh(a + a.mT)[..., :1])
+    np.testing.assert_allclose((a + a.mT) @ v, v * w[..., None], atol=1e-12)
+
+
+@pytest.mark.parametrize("triangle", "LU")
+def test_one_triangle_is_read(how, triangle):
+    a = matrices.gaussian((50, 4, 4), "float64")
+    expected = np.linalg.eigvalsh(a, triangle)
+    a[(7, 0, 3) if triangle == "L" else (7, 3, 0)] = np.nan
+    np.testing.assert_allclose(gpusvd.eigvalsh(a, triangle, **how), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("vectors", [True, False])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_bad_members_are_named(how, bad, vectors):
+    a = np.ones((4, 5000, 3, 3))
+    a[3, 4321, 2, 0] = 1.001
+    eigh = gpusvd.eigh if vectors else gpusvd.eigvalsh
+    with pytest.raises(gpusvd.InputError, match=r"not Hermitian.*\[3, 4321, 0, 2\]"):
+        eigh(a, **how)
+    a[3, 4321, 2, 0] = bad
+    for call in (eigh, gpusvd.svd if vectors else gpusvd.svdvals):
+        with pytest.raises(gpusvd.InputError, match=r"row 2, column 0 of matrix \[3, 4321\]"):
+            call(a, **how)
+
+
+def test_a_member_does_not_depend_on_its_neighbours():
+    a = mixed((6, 6), "float64")
+    for call, stack in ((gpusvd.svd, a), (gpusvd.eigh, a + a.mT)):
+        together = call(stack, method="jacobi")
+        for index in (0, 6, 27):
+            for alone, among in zip(call(stack[[index]], method="jacobi"), together, strict=True):
+                np.testing.assert_array_equal(alone[0], among[index])
+
+
+def test_the_kernel_notices_unfinished_sweeps_and_lapack_takes_over(monkeypatch):
+    limits = members.Limits
+    monkeypatch.setattr(members, "Limits", lambda _, *others: limits(1e-4, *others))
+    a = matrices.gaussian((20_000, 4, 4), "float64")
+    for call, stack in ((gpusvd.svd, a), (gpusvd.eigh, a + a.mT)):
+        report = call(stack).report
+        assert (report.method, report.abandoned[0].method) == ("direct", "jacobi")
+        assert "residual" in report.abandoned[0].reason
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "method"),
+    [
+        ((100, 3, 3), "float64", "direct"),
+        ((100_000, 3, 3), "float64", "jacobi"),
+        ((20_000, 60, 3), "float32", "jacobi"),
+        ((2_000, 32, 32), "float64", "jacobi"),
+        ((100_000, 3, 3), "complex64", "direct"),
+        ((500, 90, 90), "float64", "direct"),
+    ],
+)
+def test_the_plan(shape, dtype, method):
+    assert gpusvd.plan(np.broadcast_to(np.zeros((), dtype), shape), backend="cpu").method == method
+
+
+def test_lapack_on_many_slabs(on):
+    a = matrices.gaussian((700, 12, 10), "complex128")
+    u, s, vh = on.get(*gpusvd.svd(on.put(a), False))
+    np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)
+    assert_sign_rule(np.concatenate(vh))
