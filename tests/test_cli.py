@@ -1,12 +1,15 @@
 """The command line and its readers."""
 
 import csv
+import gzip
 import io
 import json
 import re
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
 from matplotlib.figure import Figure
 
 import gpusvd
@@ -223,3 +226,64 @@ def test_figures_show_the_model():
     ax = plot.scores(model, scores, ["10", "_b", "10", "2"], "class", Figure().subplots())
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["10", "2", "_b"]
     np.testing.assert_allclose(ax.collections[0].get_offsets(), scores[[0, 2], :2])
+
+
+MARKET = "%%MatrixMarket matrix coordinate real general\n% note\n3 2 3\n1 1 1.5\n2 2 1e2\n3 1 2\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MARKET,
+        "\ufeff" + MARKET.replace("\n", "\r\n"),
+        MARKET.replace("real", "integer"),
+        MARKET.replace("1e2", "1.0D+02"),
+        "%%MatrixMarket matrix array real general\n3 2\n1.5\n0\n2\n0\n100\n0\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["a.mtx", "A.MTX.GZ"])
+def test_matrix_market_as_it_is_saved(run, tmp_path, text, name):
+    (tmp_path / name).write_bytes((gzip.compress if "GZ" in name else bytes)(text.encode()))
+    values = json.loads(run("svd", name, "--json").out)["singular_values"]
+    np.testing.assert_allclose(values, [100, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.mtx", MARKET.replace("1.5", "1,5"), "line 4 is '1 1 1,5'"),
+        ("a.mtx", MARKET.replace("1e2", "nan"), "line 5"),
+        ("a.mtx", MARKET[:-6], "Truncated"),
+        ("a.mtx", MARKET.replace("3 1 2", "4 1 2"), "Line 6: Row index"),
+        ("a.mtx", MARKET.replace("general", "généal"), "Line 1"),
+        ("a.mtx", MARKET.replace("3 2 3", "3 2000000000 3"), "16777216 columns"),
+        (
+            "a.mtx",
+            "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n2 1 5\n1 2 5\n",
+            "twice",
+        ),
+        ("a.mtx", CLEAN, "does not start with"),
+        ("a.mtx.gz", MARKET, "Not a gzipped file"),
+        ("a.npz", MARKET, "save_npz"),
+    ],
+)
+def test_bad_matrix_files_name_the_cause(run, tmp_path, name, text, message):
+    (tmp_path / name).write_text(text, "utf-8")
+    assert message in run("svd", name, status=2).err
+
+
+def test_sparse_pca_and_transform(run):
+    x = scipy.sparse.random_array((300, 40), density=0.1, format="csc", rng=0)
+    scipy.sparse.save_npz("x.npz", x)
+    run("pca", "x.npz", "-k", 3, "--scale", "--label", 1, "--drop", 7, "--out", "out")
+    kept = np.delete(x.toarray(), [0, 6], axis=1)
+    rows = rows_of(run("transform", "out/model.npz", "x.npz", "--label", 1, "--drop", 7).out)
+    expected = gpusvd.pca(kept, 3, scale=True, method="direct").transform(kept)
+    np.testing.assert_allclose(np.array(rows[1:], float)[:, 1:], expected, atol=1e-4)
+    assert "it holds header.npy" in run("svd", "out/model.npz", status=2).err
+
+
+def test_a_symmetric_pattern_file(run, data):
+    found = json.loads(run("eigh", data / "jagmesh7.mtx", "-k", 4, "--json").out)["eigenvalues"]
+    dense = scipy.io.mmread(data / "jagmesh7.mtx", spmatrix=False).toarray()
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(dense)[-4:], rtol=1e-9)

@@ -1,5 +1,6 @@
 """Files that hold one matrix and no names: .npy, Matrix Market and SciPy's sparse .npz."""
 
+import gzip
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -13,37 +14,41 @@ from gpusvd.backends import CPU
 from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import require_finite
+from gpusvd.readers.market import read_market
+
+# Every column gets a name, which takes seconds and gigabytes at this many.
+MOST_COLUMNS = 1 << 24
 
 
 def _read_npy(path: Path) -> Array:
     return np.lib.format.open_memmap(path, mode="r")
 
 
-def _read_mtx(path: Path) -> Array:
-    import gzip
-
-    from scipy.io import mmread
-
-    # SciPy would go by a suffix in lower case only.
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-        return mmread(stream, spmatrix=False)
-
-
 def _read_npz(path: Path) -> Array:
     from scipy.sparse import load_npz
 
-    with path.open("rb") as stream:
-        return load_npz(stream)
+    with path.open("rb") as stream, zipfile.ZipFile(stream) as archive:
+        if "format.npy" not in archive.namelist():
+            raise ValueError(f"it holds {', '.join(archive.namelist()[:5])}")
+    return load_npz(path)
 
 
 #: By the ending of the file's name: what it should be, and its reader.
 FORMATS: dict[str, tuple[str, Callable[[Path], Array]]] = {
     ".npy": (".npy file of numbers", _read_npy),
-    ".mtx": ("Matrix Market file", _read_mtx),
-    ".mtx.gz": ("gzipped Matrix Market file", _read_mtx),
+    ".mtx": ("Matrix Market file", read_market),
+    ".mtx.gz": ("gzipped Matrix Market file", read_market),
     ".npz": ("sparse matrix from scipy.sparse.save_npz", _read_npz),
 }
-DAMAGE = (ValueError, KeyError, EOFError, OverflowError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (
+    ValueError,
+    KeyError,
+    EOFError,
+    OverflowError,
+    gzip.BadGzipFile,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def format_of(path: Path) -> str | None:
@@ -58,10 +63,14 @@ class MatrixColumns:
         what, read = FORMATS[ending]
         try:
             array = read(path)
+        except InputError:
+            raise
         except DAMAGE as error:
             raise InputError(f"it is not a whole {what} ({error})") from error
         if array.ndim != 2:
             raise InputError(f"expected rows and columns, but it has shape {array.shape}")
+        if not array.shape[1] * array.shape[0] or array.shape[1] > MOST_COLUMNS:
+            raise InputError(f"it needs rows, and 1 to {MOST_COLUMNS} columns, not {array.shape}")
         self.sparse = is_sparse(array)
         self.array: Any = Sparse(array).whole if self.sparse else array
         self.header: list[str] | None = None
