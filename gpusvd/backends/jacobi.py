@@ -3,8 +3,10 @@
 QR with sorted rows and pivoting gives an R whose rows are a well-conditioned matrix times a
 scale. So are the rows of the T in Rᴴ = Z·T, and they overlap less. One-sided Jacobi makes those
 orthogonal and disturbs each by ε of its own size only, which leaves S and the U of R. The
-rotations are not kept: V comes from the QR of Rᴴ·U.
+rotations are not kept: V follows from R, U and S.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +21,8 @@ WINDOW = 1e-6
 LEAST_WINDOW = 8
 # Rows that differ in size by less than this need no sorting.
 EVEN_ROWS = 100
+# Between steps that run on one thread, a smaller product is done before a second has woken.
+THREADED_WORK = 300**3
 
 
 def better_transposed(a: Array) -> bool:
@@ -95,9 +99,8 @@ def _pivoted_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, A
         factor = factor[:rank]
         values[:rank], left = _rotate_rows(cpu, lapack.upper_factor(adjoint(factor)))
         if vectors:
-            right = lapack.positive_basis(cpu.matmul(adjoint(factor), left))
-            _sharpen(factor, left, values[:rank], right)
-            basis[:, :rank] = cpu.matmul(basis[:, :rank], left)
+            right = _right_vectors(cpu, factor, left, values[:rank])
+            basis[:, :rank] = _times(cpu, basis[:, :rank], left)
     if not vectors:
         return None, values, None
     return basis[np.argsort(rows)], values, right[np.argsort(columns)]
@@ -108,37 +111,53 @@ def _rotate_rows(cpu: Backend, factor: Array) -> tuple[Array, Array]:
     from gpusvd_kernels.jacobi import orthogonalise
 
     rows = factor.astype(wide_type(factor.dtype), order="C")
-    _precondition(cpu, rows, np.maximum.accumulate(_row_peaks(rows)[::-1])[::-1])
     unit = epsilon(factor.dtype)
-    right, lengths = orthogonalise(adjoint(rows), unit, cpu.matmul, pool.thread_count())
+    _precondition(cpu, rows)
+    right, lengths = orthogonalise(adjoint(rows), unit, partial(_times, cpu), pool.thread_count())
     order = np.argsort(-lengths, kind="stable")
     return lengths[order], right[:, order].astype(factor.dtype, copy=False)
 
 
-def _precondition(cpu: Backend, rows: Array, sizes: Array) -> None:
+def _precondition(cpu: Backend, rows: Array) -> None:
     """Make rows of like size nearly orthogonal, in overlapping windows, which saves most sweeps.
 
     Rows further apart in size overlap little already.
     """
+    sizes = np.maximum.accumulate(_row_peaks(rows)[::-1])[::-1]
     start = stop = 0
     while stop < len(rows):
         stop = start + int((sizes[start:] >= WINDOW * sizes[start]).sum())
         if stop - start >= LEAST_WINDOW:
             scaled = rows[start:stop] * (1 / sizes[start])
-            turn = cpu.eigh(cpu.matmul(scaled, adjoint(scaled)))[1]
-            rows[start:stop] = cpu.matmul(adjoint(turn[:, ::-1].copy()), rows[start:stop])
+            turn = cpu.eigh(_times(cpu, scaled, adjoint(scaled)))[1]
+            rows[start:stop] = _times(cpu, adjoint(turn[:, ::-1].copy()), rows[start:stop])
         start += max(1, int((sizes[start:stop] >= WINDOW**0.5 * sizes[start]).sum()))
 
 
-def _sharpen(factor: Array, left: Array, values: Array, right: Array) -> None:
-    """Correct the tiny weights that large columns have in the vectors of small values.
+def _times(cpu: Backend, a: Array, b: Array) -> Array:
+    return a @ b if a.size * b.shape[1] < THREADED_WORK else cpu.matmul(a, b)
 
-    An error of ε there would swamp A·v, and with it the scores of a PCA. Solving R·V = U·S gives
-    each weight to ε of its own size. A dependent column spoils that, so large changes are refused.
+
+def _right_vectors(cpu: Backend, factor: Array, left: Array, values: Array) -> Array:
+    """All of V, given R and its U and S.
+
+    Rᴴ·U·S⁻¹ is accurate in the weights of columns smaller than the value, and R⁻¹·U·S in those of
+    larger ones. These are tiny, but an error of ε there would swamp A·v, and so a PCA's scores.
     """
     sizes, rank = abs(factor.diagonal()), len(factor)
-    if first := int((sizes < sizes[0] / 1000).argmax()):
-        known, images = right[:rank, first:rank], left[:, first:] * values[first:]
-        solved = lapack.solve_upper(factor[:, :rank], images.astype(factor.dtype, copy=False))
-        tiny = sizes[first:] < sizes[:, None] / 100
-        np.copyto(known, solved, where=tiny & (abs(solved - known) < 8 * epsilon(right.dtype)))
+    images = _times(cpu, adjoint(factor), left)
+    if sizes[-1] > sizes[0] / EVEN_ROWS:
+        return lapack.positive_basis(images)
+    values, eps = values.astype(sizes.dtype), epsilon(factor.dtype)
+    solved = lapack.solve_upper(factor[:, :rank], left * values)
+    if rank == len(images):
+        right = np.where(values < sizes[:, None], solved, images / values)
+        z = cpu.random(np.random.default_rng(0), (rank, 4), right.dtype)
+        if abs(adjoint(right) @ (right @ z) - z).max() < 50 * eps:
+            return right
+    # The columns are not merely scaled but nearly dependent, which spoils both formulas.
+    right = lapack.positive_basis(images)
+    known = right[:rank, :rank]
+    agrees = (values < sizes[:, None] / EVEN_ROWS) & (abs(solved - known) < 8 * eps)
+    np.copyto(known, solved, where=agrees)
+    return right

@@ -1,49 +1,65 @@
 """Drive the sparse kernel over slabs of rows, whether the matrix is stored by rows or by columns.
 
-By rows, one call forms a slab of X·V and adds Xᵀ times it. By columns, each column is cut at the
-slabs' edges, and two calls go through the cuts while the slab of X·V stays in the cache.
+By rows, one call forms a slab of A·V and adds Aᵀ times it. By columns, each column is cut at the
+slabs' edges, and two calls go through the cuts while the slab of A·V stays in the cache.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType
+from gpusvd.arrays import Array
 from gpusvd.backends.sparse import Sparse
+from gpusvd.backends.sparse_terms import Terms, scaled, transpose_times
 from gpusvd_kernels import pool
 from gpusvd_kernels import sparse as kernels
 from gpusvd_kernels.source import aligned
 
 SLAB_ROWS = 16384
-SLAB_ENTRIES = 1 << 20
 # The least average length of a column's cut; shorter ones are mostly overhead.
-CUT_ENTRIES = 128
+CUT_ENTRIES = 320
 # Each thread sums in up to this many bytes for each column.
 THREAD_BYTES = 192
-
-#: Is given some rows, and those rows of the strip X·V.
-Hook = Callable[[slice, Array], Any]
+NO_TOTALS = np.empty(0)
 
 
-class Sweep:
-    """One pass: T += diag(down)·X·right if that is given, and Xᵀ·diag(down)·T if `summed`."""
+class Sums(NamedTuple):
+    """One thread's share of Aᵀ·T, term by term. `recent` is moved to `totals` now and then."""
 
-    def __init__(
-        self,
-        x: Sparse,
-        dtype: DType,
-        count: int,
-        down: Array | None,
-        right: Array | None,
-        summed: bool,
-    ) -> None:
-        self.x, self.dtype, self.down, self.summed = x, dtype, down, summed
-        self.width = (0,) * (8 if count <= 8 else 16)
-        self.nothing, self.no_totals = np.empty(0, dtype), np.empty(0)
-        self.right = self._strip(0 if right is None else len(right))
+    recent: Array
+    totals: Array
+    centring: Array
+    offset: Array
+
+
+def multiply(terms: Terms, right: Array | None, tall: Array | None, out: Array | None) -> None:
+    """Form T = A·right, or take it from `tall`; put Aᵀ·T in `out`, or else put T in `tall`."""
+    first, *others = _Sweep(terms, right, tall, out is not None).run()
+    if out is None:
+        return
+    for share in others:
+        for total, part in zip(first[1:], share[1:], strict=True):
+            total += part
+    count = out.shape[1]
+    out[:] = scaled(terms.across, first.totals[:, :count])
+    for pair, weights in ((terms.centring, first.centring), (terms.offset, first.offset)):
+        if pair:
+            out += pair[1].dot(weights[:, :count])
+
+
+class _Sweep:
+    def __init__(self, terms: Terms, right: Array | None, tall: Array | None, summed: bool) -> None:
+        self.terms, self.tall, self.summed = terms, tall, summed
+        x, self.nothing = terms.x, np.empty(0, terms.dtype)
+        self.count = next(a.shape[1] for a in (right, tall) if a is not None)
+        self.width = (0,) * (8 if self.count <= 8 else 16)
+        self.right, self.centring, self.offset = self.nothing, None, None
         if right is not None:
-            self.right[:, : right.shape[1]] = right
+            self.right = self._padded(scaled(terms.across, right))
+            self.centring, self.offset = (
+                pair and self._padded(transpose_times(pair[1], right))
+                for pair in (terms.centring, terms.offset)
+            )
         # Threads may take an eighth of the memory that the entries do.
         room = x.stored // (THREAD_BYTES * x.shape[1]) if summed else len(x)
         self.threads = min(pool.thread_count(), max(2, room))
@@ -52,82 +68,97 @@ class Sweep:
             x.kept[key] = _slabs(x, self.threads)
         self.edges, self.cuts = x.kept[key]
 
-    def run(self, before: Hook, after: Hook) -> tuple[Array, list[Any]]:
-        """The sum in double precision, and what `after` gave for each slab.
+    def run(self) -> list[Sums]:
+        slabs = np.arange(len(self.edges) - 1)
+        return pool.run(self._share, np.array_split(slabs, min(self.threads, len(slabs))))
 
-        `before` starts a slab of T from zeros, and `after` sees it when it is complete.
-        """
-        columns, count = self.x.shape[1] * self.summed, len(self.edges) - 1
-        shares = min(self.threads, count)
+    def _share(self, slabs: Array) -> Sums:
+        terms, width = self.terms, len(self.width)
+        recent = self._strip(terms.x.shape[1] * self.summed)
+        totals = recent if recent.dtype == np.float64 else np.zeros(recent.shape)
+        offsets = terms.offset[0].shape[1] if terms.offset else 0
+        sums = Sums(recent, totals, np.zeros((1, width)), np.zeros((offsets, width)))
+        buffer = self._strip(int(np.diff(self.edges).max()))
+        for slab in slabs:
+            rows = slice(*self.edges[slab : slab + 2].tolist())
+            strip = buffer[: rows.stop - rows.start]
+            self._begin(rows, strip)
+            if terms.x.by_columns:
+                self._by_columns(slab, rows, strip, recent)
+            else:
+                self._by_rows(rows, strip, sums)
+            self._end(rows, strip, sums)
+        if totals is not recent:
+            totals += recent
+        return sums
 
-        def work(share: int) -> tuple[Array, list[Any]]:
-            out, results = self._strip(columns), []
-            totals = out if self.dtype == np.float64 else np.zeros(out.shape)
-            buffer = self._strip(int(np.diff(self.edges).max()))
-            for slab in range(count * share // shares, count * (share + 1) // shares):
-                rows = slice(*self.edges[slab : slab + 2].tolist())
-                strip = buffer[: rows.stop - rows.start]
-                strip.fill(0)
-                before(rows, strip)
-                if self.x.by_columns:
-                    self._by_columns(slab, rows, strip, out)
-                else:
-                    self._by_rows(rows, strip, out, totals)
-                results.append(after(rows, strip))
-            if totals is not out:
-                totals += out
-            return totals, results
+    def _begin(self, rows: slice, strip: Array) -> None:
+        """Fill a slab of T with all but the sparse term."""
+        centring, offset = self.terms.centring, self.terms.offset
+        if centring and self.centring is not None:
+            column = centring[0][rows].ravel()
+            kernels.fill_outer(self.width, column, self.centring.ravel(), strip.ravel())
+        else:
+            strip.fill(0)
+        if offset and self.offset is not None:
+            strip += offset[0][rows].dot(self.offset)
+        if self.tall is not None and self.summed:
+            strip[:, : self.count] = self.tall[rows]
 
-        (total, results), *others = pool.run(work, range(shares))
-        for part, more in others:
-            total += part
-            results += more
-        return total, results
+    def _end(self, rows: slice, strip: Array, sums: Sums) -> None:
+        centring, offset = self.terms.centring, self.terms.offset
+        if self.tall is not None and not self.summed:
+            self.tall[rows] = strip[:, : self.count]
+            return
+        if centring:
+            column = centring[0][rows].ravel()
+            kernels.add_weighted(self.width, column, strip.ravel(), sums.centring.ravel())
+        if offset:
+            sums.offset[:] += transpose_times(offset[0][rows], strip)
 
-    def _strip(self, rows: int) -> Array:
-        return aligned(rows * len(self.width), self.dtype).reshape(rows, len(self.width))
-
-    def _entries(self, starts: Array, stops: Array, origin: int) -> kernels.Entries:
-        return kernels.Entries(starts, stops, self.x.lines.indices, self.x.lines.numbers, origin)
-
-    def _by_rows(self, rows: slice, strip: Array, out: Array, totals: Array) -> None:
-        bounds = self.x.lines.bounds
+    def _by_rows(self, rows: slice, strip: Array, sums: Sums) -> None:
+        bounds, down = self.terms.x.lines.bounds, self.terms.down
         entries = self._entries(bounds[rows], bounds[1:][rows], 0)
-        factors = self.nothing if self.down is None else self.down[rows]
-        totals = self.no_totals if totals is out else totals
-        kernels.sweep(
-            self.width, entries, factors, *(a.ravel() for a in (self.right, strip, out, totals))
-        )
+        totals = NO_TOTALS if sums.totals is sums.recent else sums.totals
+        strips = (a.ravel() for a in (self.right, strip, sums.recent, totals))
+        kernels.sweep(self.width, entries, self.nothing if down is None else down[rows], *strips)
 
     def _by_columns(self, slab: int, rows: slice, strip: Array, out: Array) -> None:
+        x, down = self.terms.x, None if self.terms.down is None else self.terms.down[rows]
         # Unsorted columns cannot be cut. They make one slab, and the threads share the columns.
         shares = 1 if len(self.edges) > 2 else self.threads
-        ends = np.linspace(0, self.x.stored, shares + 1)[1:-1]
-        edges = [0, *np.searchsorted(self.x.lines.bounds, ends), self.x.shape[1]]
-        down = None if self.down is None else self.down[rows, None]
+        ends = (x.lines.bounds.searchsorted(x.stored * i // shares) for i in range(1, shares))
+        edges = [0, *ends, x.shape[1]]
 
         def call(share: int, gathered: Array, by_line: Array, scattered: Array) -> Array:
             lines = slice(edges[share], edges[share + 1])
             entries = self._entries(self.cuts[slab, lines], self.cuts[slab + 1, lines], rows.start)
             strips = (a.ravel() for a in (gathered, by_line[lines], scattered))
-            kernels.sweep(self.width, entries, self.nothing, *strips, self.no_totals)
+            kernels.sweep(self.width, entries, self.nothing, *strips, NO_TOTALS)
             return scattered
 
         def scatter(share: int) -> Array:
-            in_place = share == 0 and down is None
-            target = strip if in_place else self._strip(len(strip))
+            target = strip if share == 0 and down is None else self._strip(len(strip))
             return call(share, self.nothing, self.right, target)
 
         for part in pool.run(scatter, range(shares)) if len(self.right) else ():
-            if down is not None:
-                part *= down
             if part is not strip:
-                strip += part
+                strip += scaled(down, part)
         if self.summed:
-            scaled = strip
-            if down is not None:
-                scaled = np.multiply(strip, down, out=self._strip(len(strip)))
-            pool.run(lambda share: call(share, scaled, out, self.nothing), range(shares))
+            source = strip if down is None else self._padded(scaled(down, strip))
+            pool.run(lambda share: call(share, source, out, self.nothing), range(shares))
+
+    def _strip(self, rows: int) -> Array:
+        return aligned(rows * len(self.width), self.terms.dtype).reshape(rows, len(self.width))
+
+    def _padded(self, matrix: Array) -> Array:
+        strip = self._strip(len(matrix))
+        strip[:, : matrix.shape[1]] = matrix
+        return strip
+
+    def _entries(self, starts: Array, stops: Array, origin: int) -> kernels.Entries:
+        lines = self.terms.x.lines
+        return kernels.Entries(starts, stops, lines.indices, lines.numbers, origin)
 
 
 def _slabs(x: Sparse, threads: int) -> tuple[Array, Array]:
@@ -136,15 +167,13 @@ def _slabs(x: Sparse, threads: int) -> tuple[Array, Array]:
     if x.by_columns and not lines.in_order:
         edges, cuts = np.array([0, rows]), np.stack([lines.bounds[:-1], lines.bounds[1:]])
     else:
-        most_rows, most_entries = SLAB_ROWS, SLAB_ENTRIES
-        if x.by_columns:
-            most_entries = max(most_entries, 4 * CUT_ENTRIES * columns)
-            most_rows = max(most_rows, CUT_ENTRIES * x.size // (x.stored + 1))
-        counts = x.T.column_counts
-        work = np.cumsum(np.maximum(counts / most_entries, 1 / most_rows))
-        count = -(-int(work[-1] + 1) // threads) * threads
-        inner = np.searchsorted(work, np.linspace(0, work[-1], count + 1)[1:-1])
-        edges = np.unique([0, *inner, rows])
+        usual = max(SLAB_ROWS, CUT_ENTRIES * x.size // (x.stored + 1) * x.by_columns)
+        count = -(-rows // (usual * threads)) * threads
+        # A row costs about as much as a few entries, and a run of empty rows must not fill a slab.
+        work = np.cumsum(x.T.column_counts + max(8, x.stored // (16 * rows)))
+        edges = np.unique(
+            [0, *np.searchsorted(work, work[-1] * np.arange(1, count) // count), rows]
+        )
         cuts = np.empty((len(edges), columns * x.by_columns), np.int64)
         if x.by_columns:
             kernels.find_cuts(lines.bounds, lines.indices, edges, cuts)

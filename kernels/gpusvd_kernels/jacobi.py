@@ -17,7 +17,8 @@ SETTLED = 16
 # Between columns further apart than this, a rotation only projects the small one, whatever the gap.
 MOST_RATIO = 2.0**100
 CACHE_BYTES = 1 << 18
-THREADED_COLUMNS = 96
+# The least number of columns for each thread.
+THREADED_COLUMNS = 160
 
 #: The first and last of the columns p, and of the columns q, whose pairs p < q are to be rotated.
 Pairs = tuple[int, int, int, int]
@@ -107,7 +108,7 @@ def orthogonalise(
     # The cosines that are left add up in the residual, so they must shrink as the matrix grows.
     least = epsilon * min(4, 24 / count**0.5)
     sweep = partial(_sweep, columns, tile=max(4, CACHE_BYTES // planes[0].nbytes), least=least)
-    rounds = list(_rounds(count, max(1, min(threads, 2 * count // THREADED_COLUMNS))))
+    rounds = list(_rounds(count, max(1, min(threads, count // THREADED_COLUMNS))))
     for _ in range(rotations.MOST_SWEEPS):
         # One matrix product finds the pairs to look at far sooner than the sweep would.
         stored = _transpose_of(planes)

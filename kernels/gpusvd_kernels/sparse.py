@@ -175,3 +175,20 @@ def sweep(
             _scatter(entries, start, stop, row * factor, out)
             if len(totals) and (start * 0x9E3779B1 + line * 0x85EBCA6B) >> 20 & 127 == 0:
                 _flush(entries, start, stop, out, totals, zero)
+
+
+@kernel
+def fill_outer(width: tuple[int, ...], column: Array, row: Array, tall: Array) -> None:
+    """tall = column·row."""
+    x = v.load(row, 0, v.zeros_as_long(tall, width))
+    for i in range(len(column)):
+        v.store(tall, i * len(width), x * column[i])
+
+
+@kernel
+def add_weighted(width: tuple[int, ...], column: Array, tall: Array, total: Array) -> None:
+    """total += columnᵀ·tall, in double precision."""
+    sums = v.load(total, 0, v.zeros_as_long(total, width))
+    for i in range(len(column)):
+        sums += v.load(tall, i * len(width), sums) * column[i]
+    v.store(total, 0, sums)
