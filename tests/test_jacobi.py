@@ -82,6 +82,15 @@ def test_heavily_weighted_rows_of_a_tall_matrix():
 def test_equal_entries_get_no_exemption(shape):
     a = np.full(shape, 0.1)
     assert full_errors(a, *gpusvd.svd(a, False, method="jacobi")).share_of_contract <= 1
+    top = gpusvd.svdvals(a.T.astype("float32"), method="jacobi")[0]
+    assert top == pytest.approx(0.1 * a.size**0.5, rel=1e-6)
+
+
+def test_an_indefinite_matrix_with_one_huge_pair_of_values():
+    a = matrices.gaussian((600, 600), "float64")
+    a[3, 77] = 1e10
+    w, v = gpusvd.eigh(a + a.T, method="jacobi")
+    assert full_errors(a + a.T, v, w, v.T).share_of_contract <= 0.5
 
 
 def test_the_bidiagonal_that_broke_gesdd(data):

@@ -65,14 +65,14 @@ def test_bytes_are_summed_exactly_in_float32():
 @pytest.mark.parametrize("count", [1, 37, 130])
 def test_stacks(shape, count):
     a = np.random.default_rng(0).standard_normal((count, *shape))
-    job, size = Job(a.dtype, True, False, 1e-6, 3), min(shape)
+    job, size = Job(a.dtype, True, False, 1e-6, 1e-5, 3), min(shape)
     for full in (False, True):
-        (s, u, vh), errors = stack_svd.svd(a, job, full)
+        errors, s, u, vh = stack_svd.svd(a, job, full)
         np.testing.assert_allclose(s, np.linalg.svdvals(a), atol=1e-13)
         np.testing.assert_allclose(u[..., :size] * s[:, None] @ vh[:, :size], a, atol=1e-13)
         assert errors.max() < 1e-14
     a = a[:, :size, :size].astype("float32")
-    (w, v), _ = stack_eigh.eigh(a, job._replace(dtype=a.dtype), "L", 0.0)
+    _, w, v = stack_eigh.eigh(a, job._replace(dtype=a.dtype), "L")
     np.testing.assert_allclose(w, np.linalg.eigvalsh(a, "L"), atol=1e-5)
     np.testing.assert_allclose(np.tril(v * w[:, None] @ v.mT), np.tril(a), atol=1e-5)
 

@@ -162,6 +162,16 @@ def test_sizes_near_overflow_and_underflow(products, dtype, size):
     assert_pca(sp.csc_array(a), a, 3, scale=True, method="randomized")
 
 
+@pytest.mark.parametrize("order", ["rows", "columns", "none"])
+def test_coordinates_in_any_order(products, order):
+    a = scattered((90, 40))
+    i, j = a.nonzero()
+    picks = np.argsort({"rows": i, "columns": j, "none": a[i, j]}[order])
+    x = sp.coo_array((a[i, j][picks], (i[picks], j[picks])), a.shape)
+    assert_pca(x, a, 4, scale=True, method="randomized")
+    assert_svd(x.T, a.T, 4, method="gram")
+
+
 def test_no_entries_at_all(products):
     x = sp.csr_array((300, 200))
     u, s, vh = gpusvd.svd(x, k=3, method="randomized")
@@ -180,7 +190,7 @@ def test_long_sums_of_equal_terms(layout):
     np.testing.assert_allclose(gpusvd.svdvals(x, k=3), 0.1 * sizes[:3] ** 0.5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
 @pytest.mark.parametrize("shape", [(200_000, 8_000), (3_000, 60_000)])
 def test_memory_stays_under_half_the_input(shape, layout):
     rng, length = np.random.default_rng(0), 6_000_000 // shape[0]
@@ -197,7 +207,7 @@ def test_memory_stays_under_half_the_input(shape, layout):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < (x.data.nbytes + x.indices.nbytes) / 2 + model.components.nbytes
+    assert peak < (values.nbytes + columns.nbytes) / 2 + model.components.nbytes
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])

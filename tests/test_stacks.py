@@ -7,7 +7,7 @@ import gpusvd
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors
 from gpusvd.dispatch import costs, planner
-from gpusvd_kernels import members
+from gpusvd_kernels import members, stack_eigh, stack_svd
 from tests.test_contract import KINDS, assert_sign_rule, matrix
 
 SHAPES = [(1, 1), (1, 5), (2, 2), (3, 3), (60, 3), (3, 60), (8, 8), (9, 14), (32, 32)]
@@ -64,6 +64,32 @@ def test_eigh_of_mixed_members(how, size, dtype):
     truth = np.linalg.eigvalsh(a.astype(float))
     for values in (w, gpusvd.eigvalsh(a, **how)):
         assert (abs(values - truth) <= 50 * eps * abs(truth).max(axis=1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 3), (3, 7), (5, 5), (9, 9)])
+@pytest.mark.parametrize("relative", [False, True])
+def test_the_kernels_alone_serve_members_with_zeros_and_ties(shape, dtype, relative):
+    rng, eps = np.random.default_rng(0), np.finfo(dtype).eps
+    a = rng.integers(-2, 3, (9000, *shape)).astype(dtype)
+    a[:3000] = a[:3000] > 0
+    a[6000:] *= rng.random(a[6000:].shape)
+    job = members.Job(a.dtype, False, relative, 1e-6, 80 * eps, 2)
+    residuals, s, _, _ = stack_svd.svd(a, job, False)
+    np.testing.assert_allclose(s, np.linalg.svdvals(a), atol=100 * eps)
+    a = a[:, : min(shape), : min(shape)]
+    others, w, _ = stack_eigh.eigh(a, job, "L")
+    np.testing.assert_allclose(w, np.linalg.eigvalsh(a), atol=100 * eps)
+    assert max(residuals.max(), others.max()) < 30 * eps
+
+
+def test_a_member_that_the_kernels_fail_is_done_again():
+    a = np.stack([matrices.gaussian((5000, 4), "float64"), np.full((5000, 4), 1.1)])
+    for member in zip(a, *gpusvd.svd(a, False, method="jacobi"), strict=True):
+        assert full_errors(*member).share_of_contract <= 1
+    a = np.full((2, 96, 96), 1.3)
+    w, v = gpusvd.eigh(a, method="jacobi")
+    assert full_errors(a[1], v[1], w[1], v[1].T).share_of_contract <= 1
 
 
 @pytest.mark.parametrize("method", ["auto", "jacobi"])
@@ -124,6 +150,8 @@ def test_the_kernel_notices_unfinished_sweeps_and_lapack_takes_over(monkeypatch)
     limits = members.Limits
     monkeypatch.setattr(members, "Limits", lambda _, *others: limits(1e-4, *others))
     a = matrices.gaussian((20_000, 4, 4), "float64")
+    np.testing.assert_allclose(gpusvd.svdvals(a), np.linalg.svdvals(a), atol=1e-14)
+    np.testing.assert_allclose(gpusvd.eigvalsh(a, "L"), np.linalg.eigvalsh(a), atol=1e-13)
     for call, stack in ((gpusvd.svd, a), (gpusvd.eigh, a + a.mT)):
         report = call(stack).report
         assert (report.method, report.abandoned[0].method) == ("direct", "jacobi")

@@ -70,14 +70,28 @@ def eigh(cpu: Backend, a: Array) -> tuple[Array, Array]:
         _, values, vectors = svd(cpu, cpu.cholesky(a), True)
         values = values**2
     except np.linalg.LinAlgError:
-        shift = 1e-3 * abs(a).max() - 1.1 * min(cpu.eigh(a, vectors=False)[0], 0) or 1
-        vectors = svd(cpu, cpu.cholesky(a + shift * np.eye(len(a))), True)[2]
-        assert vectors is not None
-        # Subtracting the shift again would cancel.
-        values = (vectors.conj() * cpu.matmul(a, vectors)).real.sum(axis=0)
+        a, size = a / (abs(a).max() or 1), abs(a).max()
+        values, vectors = _shifted_eigh(cpu, a, np.linalg.norm(a))
+        values *= size
     assert vectors is not None
     order = np.argsort(values, kind="stable")
     return values[order], vectors[:, order]
+
+
+def _shifted_eigh(cpu: Backend, a: Array, norm: Array) -> tuple[Array, Array]:
+    """w and V to ε·norm in the Frobenius norm, by way of a positive definite A + shift·I."""
+    shift = 1e-3 * abs(a).max() - 1.1 * min(cpu.eigh(a, vectors=False)[0], 0) or 1
+    vectors = svd(cpu, cpu.cholesky(a + shift * np.eye(len(a))), True)[2]
+    assert vectors is not None
+    images = cpu.matmul(a, vectors)
+    values = (vectors.conj() * images).real.sum(axis=0)  # taking the shift off again would cancel
+    # Each vector is off by ε·shift, which adds up where many values are far smaller than that.
+    small = abs(values) < shift / 4
+    if not small.all() and shift * small.sum() ** 0.5 > 2 * norm:
+        rest = cpu.matmul(adjoint(vectors[:, small]), images[:, small])
+        values[small], turn = _shifted_eigh(cpu, (rest + adjoint(rest)) / 2, norm)
+        vectors[:, small] = cpu.matmul(vectors[:, small], turn)
+    return values, vectors
 
 
 def _row_peaks(a: Array) -> Array:

@@ -51,6 +51,8 @@ class Lines(NamedTuple):
             raise InputError(DAMAGED)
         copy = _scipy().csr_array((values, indices, bounds), shape, copy=True)
         copy.sum_duplicates()
+        if copy.nnz >= KERNEL_ENTRIES:
+            return cls.of(copy.data, copy.indices, copy.indptr, shape)
         arrays = map(_read_only, (copy.indptr.astype(np.int64), copy.indices, copy.data))
         return cls._make((*arrays, np.bincount(copy.indices, minlength=shape[1]), True))
 
@@ -87,12 +89,6 @@ class Sparse:
         self.shape: tuple[int, int] = matrix.shape[::-1] if flipped else matrix.shape
         self.dtype: DType = matrix.dtype
         self.itemsize, self.size = self.dtype.itemsize, self.shape[0] * self.shape[1]
-        # Other formats are converted so that lines run across the shorter side.
-        wide = matrix.shape[0] < matrix.shape[1]
-        self._format = (
-            matrix.format if matrix.format in ("csr", "csc") else "csc" if wide else "csr"
-        )
-        self.by_columns = (self._format == "csc") != flipped
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -108,14 +104,21 @@ class Sparse:
         return Sparse(self.given, not self.flipped, self.kept)
 
     @property
+    def by_columns(self) -> bool:
+        """Whether its lines are columns."""
+        return self._compressed[1] != self.flipped
+
+    @property
     def lines(self) -> Lines:
         """Its rows, or its columns if `by_columns`."""
+        return self._compressed[0]
+
+    @property
+    def _compressed(self) -> tuple[Lines, bool]:
         if "lines" not in self.kept:
-            x = self.given.asformat(self._format)
-            shape = x.shape if self._format == "csr" else x.shape[::-1]
-            self.kept["lines"] = Lines.of(x.data, x.indices, x.indptr, shape)
-        lines: Lines = self.kept["lines"]
-        return lines
+            self.kept["lines"] = _compress(self.given)
+        found: tuple[Lines, bool] = self.kept["lines"]
+        return found
 
     @property
     def suits_kernels(self) -> bool:
@@ -132,7 +135,7 @@ class Sparse:
         """A valid SciPy array that shares its memory."""
         if "whole" not in self.kept:
             matrix = self.lines.matrix()
-            self.kept["whole"] = matrix.T if self._format == "csc" else matrix
+            self.kept["whole"] = matrix.T if self._compressed[1] else matrix
         return self.kept["whole"].T if self.flipped else self.kept["whole"]
 
     def __getitem__(self, rows: slice) -> "Sparse":
@@ -145,7 +148,7 @@ class Sparse:
 
     def pieces(self) -> Iterator[tuple[slice, "Sparse"]]:
         """A few ranges of rows, each as a matrix whose own rows are cheap to slice."""
-        if not self.by_columns:
+        if self.whole.format == "csr":
             yield slice(0, len(self)), self
             return
         for rows in slabs(len(self), -(-len(self) // min(16, self.stored // 50_000 + 1))):
@@ -182,6 +185,20 @@ class Sparse:
         if len(columns) == 0:
             return Offset(columns, np.empty((len(self), 0), self.dtype))
         return Offset(columns, self.whole[:, columns].toarray())
+
+
+def _compress(x: Any) -> tuple[Lines, bool]:
+    """A matrix's lines, and whether they are its columns."""
+    for axis in (0, 1) if x.format == "coo" else ():
+        places, others = x.coords[axis], x.coords[1 - axis]
+        if (places[1:] >= places[:-1]).all():  # then the entries can stay where they are
+            bounds = places.searchsorted(np.arange(x.shape[axis] + 1, dtype=places.dtype))
+            shape = (x.shape[axis], x.shape[1 - axis])
+            return Lines.of(x.data, others, bounds, shape), bool(axis)
+    if x.format not in ("csr", "csc"):
+        x = x.asformat("csc" if x.shape[0] < x.shape[1] else "csr")
+    by_columns = x.format == "csc"
+    return Lines.of(x.data, x.indices, x.indptr, x.shape[:: -1 if by_columns else 1]), by_columns
 
 
 def _known_good(matrix: Any) -> Sparse:

@@ -6,7 +6,6 @@ import typer
 
 from gpusvd import linalg
 from gpusvd.cli import console, options
-from gpusvd.export import folder
 from gpusvd.readers import Selection
 from gpusvd.solvers import Which
 
@@ -32,9 +31,7 @@ def eigh(
     matrix = options.read(file, Selection(None, drop or (), header)).values
     k = options.count_for(matrix, k)
     result = linalg.eigh(matrix, uplo, k=k, which=which, method=method, backend=backend)
-    if out is not None:
-        folder.write_arrays(out, dict(zip(FILES, result, strict=True)))
-        console.note(f"wrote {', '.join(FILES)} to {out}")
+    options.write_factors(out, FILES, result)
     if as_json:
         console.print_json(result.report, shape=matrix.shape, eigenvalues=result.eigenvalues)
     else:

@@ -1,6 +1,6 @@
 """The arguments that several commands share, and the steps that go with them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from gpusvd.arrays import Array
 from gpusvd.backends.sparse import is_sparse
 from gpusvd.cli.console import note
 from gpusvd.errors import InputError
+from gpusvd.export.folder import write_arrays
 from gpusvd.readers import Selection, Table, read_table
 
 File = Annotated[
@@ -46,6 +47,13 @@ def read(path: Path, selection: Selection) -> Table:
 def count_for(matrix: Array, k: int | None) -> int | None:
     """The k to ask for: a sparse matrix needs one even for all its values."""
     return min(matrix.shape) if k is None and is_sparse(matrix) else k
+
+
+def write_factors(out: Path | None, names: Sequence[str], arrays: Iterable[Array]) -> None:
+    """Write a decomposition into the folder of --out, if there is one."""
+    if out is not None:
+        write_arrays(out, dict(zip(names, arrays, strict=True)))
+        note(f"wrote {', '.join(names)} to {out}")
 
 
 def protect(inputs: Iterable[Path], folder: Path | None, names: Iterable[str]) -> None:

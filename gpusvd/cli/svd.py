@@ -2,7 +2,6 @@
 
 from gpusvd import linalg
 from gpusvd.cli import console, options
-from gpusvd.export import folder
 from gpusvd.readers import Selection
 
 FILES = ("U.npy", "S.npy", "Vh.npy")
@@ -23,9 +22,7 @@ def svd(
     matrix = options.read(file, Selection(None, drop or (), header)).values
     k = options.count_for(matrix, k)
     result = linalg.svd(matrix, full_matrices=False, k=k, method=method, backend=backend)
-    if out is not None:
-        folder.write_arrays(out, dict(zip(FILES, result, strict=True)))
-        console.note(f"wrote {', '.join(FILES)} to {out}")
+    options.write_factors(out, FILES, result)
     if as_json:
         console.print_json(result.report, shape=matrix.shape, singular_values=result.S)
     else:

@@ -13,44 +13,59 @@ from pathlib import Path
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
 
-HEADER = re.compile(rb"(?:\s*%.*\n)*")
-NUMBER_BYTES = b"0123456789+-.eEdD \t\r\n"
+# The first line, the comments, and the line of sizes.
+HEADER = re.compile(rb"(%.*\n)(?:\s*%.*\n)*\s*.*\n")
 FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"ee")
+ALL_DIGITS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+INDEX, NUMBER = rb"0+", rb"-?(0+\.?0*|\.0+)([eE]-?0+)?"
 
 
 def read_market(path: Path) -> Array:
     """A dense array or a sparse matrix, of floating-point numbers."""
-    from scipy.io import mmread
+    from scipy.io import mminfo, mmread
 
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-        text = stream.read().removeprefix(codecs.BOM_UTF8)
-    header = HEADER.match(text)
-    if not (header and header.end()):
-        raise ValueError("it does not start with %%MatrixMarket")
-    banner, rest = header[0].split(b"\n", 1)
-    text = text[header.end() :]
-    _require_numbers(text, header[0].count(b"\n"))
+        # The reader crashes on a last line that ends in a space, so a line end is added.
+        text = stream.read().removeprefix(codecs.BOM_UTF8) + b"\n"
+    if not (found := HEADER.match(text)):
+        raise ValueError("it does not start with %%MatrixMarket and a line of sizes")
     # Counts are often declared as integers and written as 1e+05 or 2.5.
-    banner = re.sub(rb"(?i)\b(unsigned-)?integer\b", b"real", banner)
-    text = b"\n".join([banner, rest + text.translate(FORTRAN_EXPONENTS)])
-    matrix = mmread(io.BytesIO(text), spmatrix=False)
-    if b"general" not in banner.lower() and hasattr(matrix, "nnz"):
-        stored = matrix.nnz
-        matrix.sum_duplicates()
-        if matrix.nnz < stored:
-            raise InputError(
-                "its first line says that one triangle is stored, but entries are given twice; "
-                "if it holds both triangles, end that line with 'general'"
-            )
+    banner = re.sub(rb"(?i)\b(unsigned-)?integer\b", b"real", found[1])
+    header, text = banner + text[found.end(1) : found.end()], text[found.end() :]
+    size, _, _, layout, field, symmetry = mminfo(io.BytesIO(header))
+    text = re.sub(rb"\+(?<![\d.]\+)", b"", text.translate(FORTRAN_EXPONENTS))
+    fields = [INDEX] * 2 * (layout == "coordinate")
+    fields += [NUMBER] * {"pattern": 0, "complex": 2}.get(field, 1)
+    _require_lines(text, fields, header.count(b"\n"))
+    if layout == "array" and symmetry != "general":
+        given = len(text.split()) // len(fields)
+        if given != (wanted := size * (size + (-1 if "skew" in symmetry else 1)) // 2):
+            raise ValueError(f"it has {given} of its {wanted} values")
+    matrix = mmread(io.BytesIO(header + text), spmatrix=False)
+    if layout == "coordinate" and symmetry != "general":
+        _require_one_triangle(matrix)
     return matrix
 
 
-def _require_numbers(body: bytes, lines_before: int) -> None:
-    if strays := body.translate(None, NUMBER_BYTES):
-        at = body.index(strays[:1])
-        line = body[body.rfind(b"\n", 0, at) + 1 : at + 60].splitlines()[0]
-        number = lines_before + body.count(b"\n", 0, at) + 1
+def _require_lines(body: bytes, fields: list[bytes], lines_before: int) -> None:
+    pattern = re.compile(rb"\s*(" + rb"[ \t]+".join(fields) + rb")?\s*")
+    # With the digits all alike, millions of lines come down to a few forms.
+    forms = set(io.BytesIO(body.translate(ALL_DIGITS_ZERO)))
+    if bad := {form for form in forms if not pattern.fullmatch(form)}:
+        lines = enumerate(io.BytesIO(body), lines_before + 1)
+        number, line = next(pair for pair in lines if pair[1].translate(ALL_DIGITS_ZERO) in bad)
+        indices = fields.count(INDEX)
         raise InputError(
-            f"line {number} is {line.decode(errors='replace')!r}; only finite numbers with decimal "
-            "points may stand there"
+            f"line {number} is {line.strip()[:60].decode(errors='replace')!r}, but the first line "
+            f"calls for {indices} indices and {len(fields) - indices} finite values such as -1.5e3"
+        )
+
+
+def _require_one_triangle(matrix: Array) -> None:
+    stored = matrix.nnz
+    matrix.sum_duplicates()
+    if matrix.nnz < stored:
+        raise InputError(
+            "its first line says that one triangle is stored, but entries are given twice; "
+            "if it holds both triangles, end that line with 'general'"
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusvd.arrays import Array, conjugate, real_type, wide_type
+from gpusvd.arrays import Array, conjugate, real_type, squared, wide_type
 from gpusvd.backends import Backend, jacobi
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
@@ -30,6 +30,8 @@ def array_svd(backend: Backend, a: Array, goal: Goal, names: Names | None = None
     try:
         found = _checked_svd(backend, balanced, goal, _factorize(backend, a, goal), rest)
     except RouteError:
+        # Equal entries bias the quick sum of squares too. NumPy's sum is pairwise.
+        balanced = balanced._replace(squares=squared(balanced.matrix).ravel().sum(dtype=np.float64))
         found = _checked_svd(backend, balanced, goal, _factorize(backend, a, goal, True), rest)
     return found._replace(values=found.values / gain)
 

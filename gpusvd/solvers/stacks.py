@@ -7,6 +7,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import Backend
+from gpusvd.errors import RouteError
 from gpusvd.operands.inputs import Input, require_finite
 from gpusvd.solvers import check, contract, direct, hermitian, jacobi, signs
 from gpusvd.solvers.types import Goal, Solution
@@ -99,13 +100,14 @@ def _direct(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
 
 
 def _jacobi(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
-    """The kernels; and the solver for one matrix on each member that they cannot take."""
+    """The kernels; and the solver for one matrix on each member that they fail or cannot take."""
     stack, solver = data.array, jacobi.array_svd if task == "svd" else jacobi.array_eigh
     if suits_lanes(stack.shape, data.dtype, goal.full_matrices):
-        found = _in_lanes(task, data, goal)
-        left_over = _beyond_the_lanes(stack, found.values) if goal.relative else []
+        found, left_over = _in_lanes(task, data, goal)
     else:
         found, left_over = _room_for(backend, data, goal)._replace(residual=0.0), range(len(stack))
+    if not goal.is_last and len(left_over) > len(stack) / 200:
+        raise RouteError(f"the residuals of {len(left_over)} members were too large")
     residual = found.residual
     for member in left_over:
         part = _alone(task, solver, backend, data._replace(array=stack[member]), goal)
@@ -113,22 +115,26 @@ def _jacobi(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
     return found._replace(residual=residual)
 
 
-def _in_lanes(task: str, data: Input, goal: Goal) -> Solution:
+def _in_lanes(task: str, data: Input, goal: Goal) -> tuple[Solution, Any]:
+    """The results of the kernels, and the members that must be done again."""
     from gpusvd_kernels import stack_eigh, stack_svd
     from gpusvd_kernels.members import Job
 
     # Double precision has the range for all that single precision can hold.
     dtype = wide_type(data.dtype) if goal.relative else data.dtype
-    limit = contract.FULL * epsilon(data.dtype)
-    job = Job(dtype, goal.right, goal.relative, signs.tie(data.dtype), pool.thread_count())
+    limit, tie = check.MARGIN * contract.FULL * epsilon(data.dtype), signs.tie(data.dtype)
+    job = Job(dtype, goal.right, goal.relative, tie, limit, pool.thread_count())
     if task == "svd":
-        (values, left, rows), errors = stack_svd.svd(data.array, job, goal.full_matrices)
+        residuals, values, left, rows = stack_svd.svd(data.array, job, goal.full_matrices)
         right = adjoint(rows)
     else:
-        (values, right), errors = stack_eigh.eigh(data.array, job, goal.triangle, limit)
-    residual = check.require(errors[0], check.MARGIN * limit, "the residual")
-    check.require(errors[1], check.MARGIN * limit, "the loss of orthogonality")
-    return Solution(left if goal.left else None, values, right if goal.right else None, residual)
+        residuals, values, right = stack_eigh.eigh(data.array, job, goal.triangle)
+    failed = np.flatnonzero(residuals > limit)
+    residuals[failed] = 0
+    if goal.relative:
+        failed = np.union1d(failed, _beyond_the_lanes(data.array, values))
+    vectors = (left if goal.left else None, right if goal.right else None)
+    return Solution(vectors[0], values, vectors[1], float(residuals.max())), failed
 
 
 def _beyond_the_lanes(stack: Array, values: Array) -> Any:

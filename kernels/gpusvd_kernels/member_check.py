@@ -10,11 +10,10 @@ from gpusvd_kernels.jit import inline, stage
 
 
 @inline
-def record_misfit(errors: Grid, misfit: Any, squares: Any) -> None:
-    """Keep in errors[0, 0] the largest √(misfit / squares), with infinity for NaN."""
+def residual(misfit: Any, squares: Any) -> Any:
+    """√(misfit / squares), with infinity where either is NaN."""
     error = v.sqrt(misfit / v.if_greater(squares, 0, squares, 1))
-    error = v.if_greater(error + squares, -1, error, np.inf)
-    errors[0, 0] = v.larger_magnitude(errors[0, 0], error)
+    return v.if_greater(error + squares, -1, error, np.inf)
 
 
 @stage
@@ -36,12 +35,12 @@ def _probe(index: int) -> float:
 
 
 @stage
-def record_orthogonality(errors: Grid, q: Grid, count: int, spare: Grid) -> None:
-    """Keep in errors[0, 1] the largest entry of |QᵀQ - I|.
+def loss_of_orthogonality(q: Grid, count: int, spare: Grid) -> Any:
+    """The largest entry of |QᵀQ - I|.
 
     The columns past `count` only complete a basis and may be many, so one probe serves for them.
     """
-    worst = errors[0, 1]
+    worst = zero(q)
     for p in range(count):
         for j in range(p, q.columns):
             worst = v.larger_magnitude(worst, dot(q, p, q, j, 0) - (1.0 if j == p else 0.0))
@@ -50,4 +49,4 @@ def record_orthogonality(errors: Grid, q: Grid, count: int, spare: Grid) -> None
             spare[i, 0] = q[i, j] * _probe(j) + (spare[i, 0] if j > count else zero(q))
     for j in range(count, q.columns):
         worst = v.larger_magnitude(worst, dot(q, j, spare, 0, 0) - _probe(j))
-    errors[0, 1] = worst
+    return worst

@@ -27,6 +27,8 @@ class Job(NamedTuple):
     relative: bool
     #: For the sign rule: entries this close to the largest, relatively, tie with it.
     tie: float
+    #: The loss of orthogonality, or of symmetry, above which a member fails.
+    allowed: float
     threads: int
 
 
@@ -40,6 +42,7 @@ class Limits(NamedTuple):
     peak: float
     relative: bool
     tie: float
+    allowed: float
 
 
 def port(shape: tuple[int, int], dtype: DTypeLike) -> Layout:
@@ -55,14 +58,14 @@ def share_out(
     stack: Array,
     results: list[Array],
     job: Job,
-) -> Any:
-    """Run `call(limits, room, stack, *results)` on flat slabs, and return the largest `errors`.
+) -> None:
+    """Run `call(limits, room, stack, *results)` on flat slabs.
 
     A room holds the grids that one thread works in.
     """
     count, dtype, threads, info = len(stack), job.dtype, job.threads, np.finfo(job.dtype)
     peak = 2.0 ** (info.maxexp // 4 - 12)
-    limits = Limits(float(info.eps), float(info.tiny), peak, job.relative, job.tie)
+    limits = Limits(float(info.eps), float(info.tiny), peak, job.relative, job.tie, job.allowed)
     entries = sum(array[0].size for array in (stack, *results))
     slab = round_up(min(SLAB_ENTRIES // entries + 1, -(-count // (4 * threads))), lane_count(dtype))
     slabs = -(-count // slab)
@@ -76,7 +79,6 @@ def share_out(
         rooms.append(room)
 
     pool.fold(work, lambda *_: None, slabs, 1, threads, 16)
-    return np.max([room.errors.values.reshape(2, -1) for room in rooms], axis=(0, 2))
 
 
 @stage

@@ -26,16 +26,16 @@ def rotation(a: Any, b: Any, g: Any, limit: Any) -> tuple[Any, Any, Any]:
 
 
 @inline
-def larger_first(a: Any, b: Any, c: Any, s: Any) -> tuple[Any, Any, Any, Any]:
-    """(a, b, c, s), with a quarter turn added where that makes a the larger.
+def larger_first(a: Any, b: Any, c: Any, s: Any, bound: Any) -> tuple[Any, Any, Any, Any]:
+    """(a, b, c, s), with a quarter turn that exchanges a and b added where b > bound.
 
-    Sorting as they go also makes the sweeps converge sooner.
+    Sorting as they go makes the sweeps converge sooner, but a sweep that sorts can miss a pair.
     """
     return (
-        v.if_greater(b, a, b, a),
-        v.if_greater(b, a, a, b),
-        v.if_greater(b, a, 0 - s, c),
-        v.if_greater(b, a, c, s),
+        v.if_greater(b, bound, b, a),
+        v.if_greater(b, bound, a, b),
+        v.if_greater(b, bound, 0 - s, c),
+        v.if_greater(b, bound, c, s),
     )
 
 

@@ -14,9 +14,10 @@ from gpusvd_kernels.source import Array
 
 
 class Room(NamedTuple):
-    """One thread's grids. The first three are ports, shaped as the caller's arrays."""
+    """One thread's grids. The first four are ports, shaped as the caller's arrays."""
 
     member: Grid
+    errors: Grid
     w_out: Grid
     v_out: Grid
     #: The part above the diagonal, which the sweeps remove.
@@ -27,7 +28,6 @@ class Room(NamedTuple):
     spare: Grid
     #: No columns at all.
     nothing: Grid
-    errors: Grid
 
 
 @stage
@@ -76,7 +76,7 @@ def _sweep(upper: Grid, turns: Grid, vectors: Grid, allowed: Any, share: float) 
                 a, b, g = turns[p, 0], turns[q, 0], upper[p, q]
                 c, s, shift = rotations.rotation(a, b, g, limit)
                 upper[p, q] = v.if_greater(g * g, limit, 0, g * v.if_greater(b, a, -1, 1))
-                turn = rotations.larger_first(a + shift, b - shift, c, s)
+                turn = rotations.larger_first(a + shift, b - shift, c, s, a + shift)
                 turns[p, 0], turns[q, 0], turns[p, 1], turns[p, 2] = turn
             for p in range(first, last):
                 q, c, s = total - p, turns[p, 1], turns[p, 2]
@@ -87,21 +87,24 @@ def _sweep(upper: Grid, turns: Grid, vectors: Grid, allowed: Any, share: float) 
 
 
 @stage
-def _misfit_of_values(a: Grid, values: Grid, squares: Any) -> Any:
-    """The squared error in the Frobenius norm, and in the trace over √n."""
+def _misfit_of_values(a: Grid, upper: Grid, values: Grid, squares: Any) -> Any:
+    """The squares of the errors in the norm and in the trace over √n, and of what is left above."""
     trace, norm = zero(a), v.sqrt(dot(values, 0, values, 0, 0)) - v.sqrt(squares)
+    misfit = norm * norm
     for j in range(a.columns):
         trace += a[j, j] - values[j, 0]
-    return norm * norm + trace * trace / a.columns
+        for i in range(j):
+            misfit = v.fma(upper[i, j], upper[i, j], misfit)
+    return misfit + trace * trace / a.columns
 
 
 @kernel
 def _decompose(
     triangle: int,
-    most_skew: float,
     limits: Limits,
     room: Room,
     stack: Array,
+    errors_out: Array,
     w_out: Array,
     v_out: Array,
 ) -> None:
@@ -124,31 +127,30 @@ def _decompose(
         if len(v_out):
             members.settle_signs(room.v, room.nothing, limits.tie)
             misfit = member_check.misfit(a, room.v, values, room.v, room.spare)
-            member_check.record_orthogonality(room.errors, room.v, size, room.spare)
+            loss = member_check.loss_of_orthogonality(room.v, size, room.spare)
+            misfit = v.if_greater(loss, limits.allowed, np.inf, misfit)
             members.copy(room.v, room.v_out)
             members.write(room.v_out, v_out, first)
         else:
-            misfit = _misfit_of_values(a, values, squares)
-        misfit = v.if_greater(skew, squares * most_skew**2, np.inf, misfit)
-        member_check.record_misfit(room.errors, misfit, squares)
+            misfit = _misfit_of_values(a, room.upper, values, squares)
+        misfit = v.if_greater(skew, squares * limits.allowed**2, np.inf, misfit)
+        room.errors[0, 0] = member_check.residual(misfit, squares)
+        members.write(room.errors, errors_out, first)
 
 
-def eigh(
-    stack: Array, job: Job, triangle: str | None, most_skew: float
-) -> tuple[list[Array], Array]:
-    """[w, V] of a real 3-D stack, and the largest residual and loss of orthogonality.
+def eigh(stack: Array, job: Job, triangle: str | None) -> list[Array]:
+    """[residuals, w, V] of a real 3-D stack. A member that fails has an infinite residual.
 
-    `triangle` is "L" or "U" to read only that. Otherwise, a member whose ‖A - Aᵀ‖_F / ‖A‖_F is
-    above `most_skew` has an infinite residual.
+    `triangle` is "L" or "U" to read only that. Otherwise a member fails unless it is symmetric.
     """
     (count, n, _), dtype = stack.shape, job.dtype
     v_shape = (n if job.vectors else 0, n)
-    results = [np.empty((count, *shape), dtype) for shape in ((n,), v_shape)]
-    ports, grids = ((n, n), (1, n), v_shape), ((n, n), v_shape, (n, 3), (n, 1), (0, 0), (1, 2))
+    results = [np.empty((count, *shape), dtype) for shape in ((), (n,), v_shape)]
+    ports, grids = ((n, n), (1, 1), (1, n), v_shape), ((n, n), v_shape, (n, 3), (n, 1), (0, 0))
 
     def new_room() -> Room:
         return Room(*(port(s, dtype) for s in ports), *(new_grid(s, dtype) for s in grids))
 
     side = {"L": -1, None: 0, "U": 1}[triangle]
-    call = partial(_decompose, side, most_skew)
-    return results, members.share_out(call, new_room, stack, results, job)
+    members.share_out(partial(_decompose, side), new_room, stack, results, job)
+    return results

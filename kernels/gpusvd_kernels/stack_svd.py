@@ -17,9 +17,10 @@ from gpusvd_kernels.source import Array
 
 
 class Room(NamedTuple):
-    """One thread's grids. The first four are ports, shaped as the caller's arrays."""
+    """One thread's grids. The first five are ports, shaped as the caller's arrays."""
 
     member: Grid
+    errors: Grid
     s_out: Grid
     u_out: Grid
     vh_out: Grid
@@ -31,7 +32,6 @@ class Room(NamedTuple):
     turns: Grid
     short_spare: Grid
     long_spare: Grid
-    errors: Grid
 
 
 @stage
@@ -55,7 +55,9 @@ def _sweep(x: Grid, turns: Grid, floor: Any, epsilon: float) -> None:
                 cosines += v.if_greater(g * g, limit, g * g / (a * b), 0)
                 sines = v.fma(s, s, sines)
                 a, b = v.with_sign(a + shift, 1), v.with_sign(b - shift, 1)
-                turn = rotations.larger_first(a, b, c, s)
+                # A sweep that exchanges columns is never the last, so ties must stay as they are.
+                cosines = v.if_greater(b, a * 1.01, 1, cosines)
+                turn = rotations.larger_first(a, b, c, s, a * 1.01)
                 turns[p, 0], turns[q, 0], turns[p, 1], turns[p, 2] = turn
             for p in range(first, last):
                 c, s = turns[p, 1], turns[p, 2]
@@ -85,11 +87,25 @@ def _multiply(rows: Grid, right: Grid, product: Grid) -> None:
             product[i, j] = dot(rows, i, right, j, 0)
 
 
+@stage
+def _misfit_of_values(x: Grid, values: Grid, squares: Any) -> Any:
+    """The squares of the error in the norm, and of each column's part along a larger one."""
+    error = v.sqrt(dot(values, 0, values, 0, 0)) - v.sqrt(squares)
+    misfit = error * error
+    for p in range(x.columns):
+        unit = v.if_greater(values[p, 0], 0, 1 / values[p, 0], 0)
+        for q in range(p + 1, x.columns):
+            part = dot(x, p, x, q, 0) * unit
+            misfit = v.fma(part, part, misfit)
+    return misfit
+
+
 @kernel
 def _decompose(
     limits: Limits,
     room: Room,
     stack: Array,
+    errors_out: Array,
     s_out: Array,
     u_out: Array,
     vh_out: Array,
@@ -120,32 +136,34 @@ def _decompose(
             householder.form_basis(room.tall, factors, room.u)
             members.settle_signs(right, left, limits.tie)
             misfit = member_check.misfit(a, room.u, values, room.v, room.short_spare)
-            member_check.record_orthogonality(room.errors, room.u, size, room.long_spare)
-            member_check.record_orthogonality(room.errors, room.v, size, room.long_spare)
+            for basis in (room.u, room.v):
+                loss = member_check.loss_of_orthogonality(basis, size, room.long_spare)
+                misfit = v.if_greater(loss, limits.allowed, np.inf, misfit)
             members.copy(left, room.u_out)
             members.copy(transposed(right), room.vh_out)
             members.write(room.u_out, u_out, first)
             members.write(room.vh_out, vh_out, first)
         else:
-            difference = v.sqrt(dot(values, 0, values, 0, 0)) - v.sqrt(squares)
-            misfit = difference * difference
-        member_check.record_misfit(room.errors, misfit, squares)
+            misfit = _misfit_of_values(room.square, values, squares)
+        room.errors[0, 0] = member_check.residual(misfit, squares)
+        members.write(room.errors, errors_out, first)
         for j in range(size):
             room.s_out[0, j] = values[j, 0] * (1 / limits.peak) * unit
         members.write(room.s_out, s_out, first)
 
 
-def svd(stack: Array, job: Job, full: bool) -> tuple[list[Array], Array]:
-    """[S, U, Vh] of a real 3-D stack, and the largest residual and loss of orthogonality."""
+def svd(stack: Array, job: Job, full: bool) -> list[Array]:
+    """[residuals, S, U, Vh] of a real 3-D stack. A member that fails has an infinite residual."""
     (count, rows, columns), dtype, vectors = stack.shape, job.dtype, job.vectors
     n, m = sorted((rows, columns))
     u_shape = (rows, rows if full else n) if vectors else (0, 0)
     vh_shape = (columns if full else n, columns) if vectors else (0, 0)
-    results = [np.empty((count, *shape), dtype) for shape in ((n,), u_shape, vh_shape)]
-    ports = ((rows, columns), (1, n), u_shape, vh_shape)
-    grids = ((m, n), (n, n), (m, m if full else n), (n, n), (n, 3), (n, 1), (m, 1), (1, 2))
+    results = [np.empty((count, *shape), dtype) for shape in ((), (n,), u_shape, vh_shape)]
+    ports = ((rows, columns), (1, 1), (1, n), u_shape, vh_shape)
+    grids = ((m, n), (n, n), (m, m if full else n), (n, n), (n, 3), (n, 1), (m, 1))
 
     def new_room() -> Room:
         return Room(*(port(s, dtype) for s in ports), *(new_grid(s, dtype) for s in grids))
 
-    return results, members.share_out(_decompose, new_room, stack, results, job)
+    members.share_out(_decompose, new_room, stack, results, job)
+    return results
