@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gpusvd.analysis.fit import pca
 from gpusvd.analysis.projection import Projection
-from gpusvd.arrays import Array, adjoint
+from gpusvd.arrays import Array, adjoint, conjugate
 from gpusvd.backends import cuda, home_of
 from gpusvd.dispatch import How, run
 from gpusvd.linalg.decompositions import svd_request
@@ -159,7 +159,9 @@ class TruncatedSVD(_Decomposition):
         # As in scikit-learn, these are variances about the mean, with divisor n.
         with home.session(data.array.shape):
             centred, dtype = operand_of(home, data, center=True), found.values.dtype
-            squares = centred.gram_of_product(found.right).diagonal().real
+            images = centred.normal_times(found.right)
+            images *= conjugate(found.right)
+            squares = abs(images.sum(axis=0))
             spreads = (squares / len(data.array)) ** 0.5 / centred.gain
             self.explained_variance_ = (spreads**2).astype(dtype)
             self.explained_variance_ratio_ = (squares / (centred.scaling.norm**2 or 1)).astype(
