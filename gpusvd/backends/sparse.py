@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType, slabs
 from gpusvd.errors import InputError
+from gpusvd_kernels import pool
 
 # With fewer stored entries SciPy's products serve, so that a small job never waits for Numba.
 KERNEL_ENTRIES = 1 << 18
@@ -41,12 +42,10 @@ class Lines(NamedTuple):
             raise InputError(DAMAGED)
         values, indices = _read_only(values[: bounds[-1]]), _read_only(indices[: bounds[-1]])
         if len(values) >= KERNEL_ENTRIES:
-            from gpusvd_kernels.sparse import survey
-
-            wide, (counts, seen) = _read_only(bounds.astype(np.int64)), np.zeros((2, shape[1]), int)
-            in_range, in_order, repeats = survey(wide, indices, counts, seen)
-            if in_range and not repeats:
-                return cls(wide, indices, values, counts.copy(), in_order)
+            wide = _read_only(bounds.astype(np.int64))
+            counts, usable, in_order = _survey(wide, indices, shape[1])
+            if usable:
+                return cls(wide, indices, values, counts, in_order)
         if len(indices) and not 0 <= indices.min() <= indices.max() < shape[1]:
             raise InputError(DAMAGED)
         copy = _scipy().csr_array((values, indices, bounds), shape, copy=True)
@@ -185,6 +184,22 @@ class Sparse:
         if len(columns) == 0:
             return Offset(columns, np.empty((len(self), 0), self.dtype))
         return Offset(columns, self.whole[:, columns].toarray())
+
+
+def _survey(bounds: Array, indices: Array, size: int) -> tuple[Array, bool, bool]:
+    """The count of each index, whether all are valid and distinct, and whether in order."""
+    from gpusvd_kernels.sparse import survey
+
+    def work(start: int, stop: int) -> tuple[Array, bool, bool]:
+        counts, seen = np.zeros(size, int), np.zeros(size, int)
+        in_range, in_order, repeats = survey(bounds[start : stop + 1], indices, counts, seen)
+        return counts, in_range and not repeats, in_order
+
+    def merge(a: Any, b: Any) -> tuple[Array, bool, bool]:
+        return a[0] + b[0], a[1] and b[1], a[2] and b[2]
+
+    lines, threads = len(bounds) - 1, min(pool.thread_count(), len(indices) // (64 * size + 1) + 1)
+    return pool.fold(work, merge, lines, lines, threads)
 
 
 def _compress(x: Any) -> tuple[Lines, bool]:

@@ -17,7 +17,7 @@ from gpusvd_kernels.source import aligned
 
 SLAB_ROWS = 16384
 # The least average length of a column's cut; shorter ones are mostly overhead.
-CUT_ENTRIES = 320
+CUT_ENTRIES = 256
 # Each thread sums in up to this many bytes for each column.
 THREAD_BYTES = 192
 NO_TOTALS = np.empty(0)

@@ -158,7 +158,7 @@ class _Progress:
         if self.last is not None:
             rate = (self.last[1] - distance) / (self.steps - self.last[0])
             left = distance / max(rate, 0.01)
-            wait = min(left / 2, distance / 4, 8)
+            wait = min(left / 2, distance / 2.5, 8)
         self.last, self.next_look = (self.steps, distance), self.steps + max(1, int(wait))
         return left
 

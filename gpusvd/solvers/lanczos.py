@@ -75,9 +75,7 @@ class Lanczos:
         self.projected[:stop, start:stop] = weights[self.first :]
         self.projected[start:stop, :start] = adjoint(weights[self.first : self.first + start])
         self.used, self.recent = stop, start
-        self.coupling = self.backend.inner(self._append(image, removed), image).astype(
-            weights.dtype
-        )
+        self.coupling = self._append(image, removed)
         squares = squared(weights).sum(axis=0) + squared(self.coupling).sum(axis=0)
         self.image_squares[start:stop] = squares
 
@@ -118,17 +116,25 @@ class Lanczos:
         return weights.astype(wide_type(block.dtype), copy=False)
 
     def _append(self, block: Array, removed: Array | None) -> Array:
-        """Make Q₊ from a block, whose projection off the known columns `removed` this much."""
-        end = self.first + self.used
+        """Make Q₊ from a block, whose projection off the known columns `removed` this much.
+
+        Returns the block's coordinates in Q₊.
+        """
+        backend, end = self.backend, self.first + self.used
         self.following = min(self.width, self.size - end)
         if self.following == 0:
-            return block[:, :0]
-        block = self._orthonormalise(block, self.columns[:, :end], removed)
-        for rows in slabs(self.size, self.backend.slab_bytes // 1024):  # a transposing copy
-            self.columns[rows, end : end + self.following] = block[rows]
-        return block
+            return backend.xp.zeros((0, block.shape[1]), self.projected.dtype)
+        new, coordinates = self._orthonormalise(block, self.columns[:, :end], removed)
+        for rows in slabs(self.size, backend.slab_bytes // 256):  # a transposing copy
+            self.columns[rows, end : end + self.following] = new[rows]
+        if coordinates is None:
+            return backend.inner(new, block).astype(self.projected.dtype, copy=False)
+        return backend.put(coordinates)
 
-    def _orthonormalise(self, block: Array, known: Array, removed: Array | None) -> Array:
+    def _orthonormalise(
+        self, block: Array, known: Array, removed: Array | None
+    ) -> tuple[Array, Array | None]:
+        """A basis of the block, and the block's coordinates in it if they came at no cost."""
         backend, count, dtype = self.backend, self.following, block.dtype
         for attempt in range(12):
             # The matrix is tiny, and a decision hangs on it, so the host does this on any backend.
@@ -137,7 +143,8 @@ class Lanczos:
                 break
             squares, axes = np.linalg.eigh(gram)
             if attempt and squares[0] > 0.25:
-                return block @ backend.put(((axes / squares**0.5) @ adjoint(axes)).astype(dtype))
+                step = (axes / squares**0.5) @ adjoint(axes)
+                return block @ backend.put(step.astype(dtype)), None
             # Strongest first: a dominant direction, and its large rounding, stays in one column.
             squares, axes = squares[::-1][:count], axes[:, ::-1][:, :count]
             least = 1e-14 * squares[0] + max(float(np.finfo(dtype).tiny) ** 2, TINY)
@@ -149,5 +156,5 @@ class Lanczos:
             if attempt or removed is None or not squares[0] + float(removed) < SPREAD * squares[-1]:
                 self._project(block, known)
             elif dtype != gram.dtype and squares[-1] > least:  # the Gram matrix had digits to spare
-                return block
+                return block, adjoint(axes * squares**0.5)
         raise RouteError("the Krylov basis could not be extended")

@@ -156,7 +156,7 @@ def sweep(
     """tall += diag(factors)·lines·right, and then out += linesᵀ·diag(factors)·tall.
 
     All are flat strips of `len(width)` columns. An empty `right` or `out` leaves out its step.
-    Given `totals`, in double precision, one line in 128 moves there the rows of `out` that it
+    Given `totals`, in double precision, one line in 256 moves there the rows of `out` that it
     touches, to keep sums short.
     """
     zero, lines = v.zeros_as_long(tall, width), len(entries.starts)
@@ -173,7 +173,7 @@ def sweep(
             v.store(tall, line * v.lanes(zero), row)
         if len(out):
             _scatter(entries, start, stop, row * factor, out)
-            if len(totals) and (start * 0x9E3779B1 + line * 0x85EBCA6B) >> 20 & 127 == 0:
+            if len(totals) and (start * 0x9E3779B1 + line * 0x85EBCA6B) >> 20 & 255 == 0:
                 _flush(entries, start, stop, out, totals, zero)
 
 
