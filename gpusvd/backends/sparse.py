@@ -199,7 +199,8 @@ def _survey(bounds: Array, indices: Array, size: int) -> tuple[Array, bool, bool
         return a[0] + b[0], a[1] and b[1], a[2] and b[2]
 
     lines, threads = len(bounds) - 1, min(pool.thread_count(), len(indices) // (64 * size + 1) + 1)
-    return pool.fold(work, merge, lines, lines, threads)
+    found: tuple[Array, bool, bool] = pool.fold(work, merge, lines, lines, threads)
+    return found
 
 
 def _compress(x: Any) -> tuple[Lines, bool]:
