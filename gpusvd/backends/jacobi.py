@@ -6,7 +6,9 @@ orthogonal and disturbs each by ε of its own size only, which leaves S and the 
 rotations are not kept: V follows from R, U and S.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +17,9 @@ from gpusvd.backends import lapack, tsqr
 from gpusvd.backends.base import Backend
 from gpusvd_kernels import pool
 
-# The eigenvectors of a Gram matrix are of use for rows down to this share of the largest.
-WINDOW = 1e-6
+# The eigenvectors of a Gram matrix are of use for rows down to this share of the largest. Single
+# precision needs less overlap between windows, which start a `STEP` apart.
+WINDOW, SINGLE_WINDOW, STEP = 1e-6, 1e-4, 1e-3
 # Fewer rows than this are left to the sweeps.
 LEAST_WINDOW = 8
 # Rows that differ in size by less than this need no sorting.
@@ -105,19 +108,37 @@ def _rows_are_graded(a: Array) -> bool:
 
 def _pivoted_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Array, Array | None]:
     rows = np.argsort(-_row_peaks(a), kind="stable")
-    basis, factor, columns = lapack.pivoted_qr(a[rows], vectors)
+    form_basis, factor, columns = lapack.pivoted_qr(a[rows])
     # Pivoting has put last the rows that are zero or subnormal.
     rank = np.minimum.accumulate(abs(factor.diagonal()) >= np.finfo(a.dtype).tiny).sum()
-    values, right = np.zeros(len(factor)), np.eye(len(factor), dtype=a.dtype)
-    if rank:
-        factor = factor[:rank]
-        values[:rank], left = _rotate_rows(cpu, lapack.upper_factor(adjoint(factor)))
-        if vectors:
-            right = _right_vectors(cpu, factor, left, values[:rank])
-            basis[:, :rank] = _times(cpu, basis[:, :rank], left)
+    values, factor = np.zeros(len(factor)), factor[:rank]
+    if rank == 0:
+        return (form_basis(), values, np.eye(len(values))) if vectors else (None, values, None)
+
+    def rotate() -> tuple[Array, Array]:
+        return _rotate_rows(cpu, lapack.upper_factor(adjoint(factor)))
+
     if not vectors:
+        values[:rank] = rotate()[0]
         return None, values, None
-    return basis[np.argsort(rows)], values, right[np.argsort(columns)]
+    (values[:rank], left), basis = _both(a, rotate, form_basis)
+
+    def left_vectors() -> Array:
+        basis[:, :rank] = _times(cpu, basis[:, :rank], left)
+        return basis[np.argsort(rows)]
+
+    right, long = _both(a, lambda: _right_vectors(cpu, factor, left, values[:rank]), left_vectors)
+    return long, values, right[np.argsort(columns)]
+
+
+def _both(a: Array, *steps: Callable[[], Any]) -> list[Any]:
+    """Run independent steps: side by side if `a` is of a size where each takes one thread."""
+    if (
+        lapack.SMALL_WORK < lapack.work_of(a.shape) < lapack.THREADED_WORK
+        and pool.thread_count() > 1
+    ):
+        return pool.run(lambda step: step(), steps)
+    return [step() for step in steps]
 
 
 def _rotate_rows(cpu: Backend, factor: Array) -> tuple[Array, Array]:
@@ -126,13 +147,13 @@ def _rotate_rows(cpu: Backend, factor: Array) -> tuple[Array, Array]:
 
     rows = factor.astype(wide_type(factor.dtype), order="C")
     unit = epsilon(factor.dtype)
-    _precondition(cpu, rows)
+    _precondition(cpu, rows, SINGLE_WINDOW if unit > 1e-10 else WINDOW)
     right, lengths = orthogonalise(adjoint(rows), unit, partial(_times, cpu), pool.thread_count())
     order = np.argsort(-lengths, kind="stable")
     return lengths[order], right[:, order].astype(factor.dtype, copy=False)
 
 
-def _precondition(cpu: Backend, rows: Array) -> None:
+def _precondition(cpu: Backend, rows: Array, window: float) -> None:
     """Make rows of like size nearly orthogonal, in overlapping windows, which saves most sweeps.
 
     Rows further apart in size overlap little already.
@@ -140,12 +161,12 @@ def _precondition(cpu: Backend, rows: Array) -> None:
     sizes = np.maximum.accumulate(_row_peaks(rows)[::-1])[::-1]
     start = stop = 0
     while stop < len(rows):
-        stop = start + int((sizes[start:] >= WINDOW * sizes[start]).sum())
+        stop = start + int((sizes[start:] >= window * sizes[start]).sum())
         if stop - start >= LEAST_WINDOW:
             scaled = rows[start:stop] * (1 / sizes[start])
             turn = cpu.eigh(_times(cpu, scaled, adjoint(scaled)))[1]
             rows[start:stop] = _times(cpu, adjoint(turn[:, ::-1].copy()), rows[start:stop])
-        start += max(1, int((sizes[start:stop] >= WINDOW**0.5 * sizes[start]).sum()))
+        start += max(1, int((sizes[start:stop] >= STEP * sizes[start]).sum()))
 
 
 def _times(cpu: Backend, a: Array, b: Array) -> Array:

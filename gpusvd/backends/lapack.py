@@ -4,13 +4,14 @@ NumPy is loaded already and has less overhead per call, but it computes float32 
 """
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint
-from gpusvd.backends import split
+from gpusvd.backends import fortran, split
 from gpusvd_kernels import blas
 
 SMALL_WORK = 64**3
@@ -95,12 +96,21 @@ def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
         return np.linalg.qr(a, mode)
 
 
-def pivoted_qr(a: Array, with_q: bool) -> tuple[Array, Array, Array]:
-    """Thin Q (or None), R, and the order of the columns, with a[:, order] = Q·R."""
+def pivoted_qr(a: Array) -> tuple[Callable[[], Array], Array, Array]:
+    """A function that forms the thin Q, and R and the order, with a[:, order] = Q·R."""
     with _threads_for(a):
-        mode = "economic" if with_q else "raw"
-        q, r, order = _scipy().qr(a, mode=mode, pivoting=True, check_finite=False)
-    return q if with_q else None, r, order
+        (q, factors), r, order = _scipy().qr(a, mode="raw", pivoting=True, check_finite=False)
+
+    def form_q() -> Array:
+        (rows, size), name = q.shape, "ungqr" if q.dtype.kind == "c" else "orgqr"
+        work = np.empty(64 * size, q.dtype)
+        with _threads_for(q):
+            if not fortran.available():
+                return _scipy().get_lapack_funcs(name, (q,))(q, factors, len(work))[0]
+            fortran.call(name, q.dtype, rows, size, size, q, rows, factors, work, len(work))
+        return q
+
+    return form_q, r, order
 
 
 def upper_factor(a: Array) -> Array:

@@ -69,7 +69,7 @@ class MatrixColumns:
             raise InputError(f"it is not a whole {what} ({error})") from error
         if array.ndim != 2:
             raise InputError(f"expected rows and columns, but it has shape {array.shape}")
-        if not array.shape[1] * array.shape[0] or array.shape[1] > MOST_COLUMNS:
+        if 0 in array.shape or (is_sparse(array) and array.shape[1] > MOST_COLUMNS):
             raise InputError(f"it needs rows, and 1 to {MOST_COLUMNS} columns, not {array.shape}")
         self.sparse = is_sparse(array)
         self.array: Any = Sparse(array).whole if self.sparse else array
