@@ -50,9 +50,9 @@ def stirred_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Ar
 
     Turning pairs of rows of like size by random angles makes the entries differ.
     """
-    order = np.argsort(-_row_peaks(a), kind="stable")
-    upper, lower = order[: len(a) - 1 : 2], order[1::2]
     peaks = _row_peaks(a).astype(np.float64)
+    order = np.argsort(-peaks, kind="stable")
+    upper, lower = order[: len(a) - 1 : 2], order[1::2]
     most = peaks[lower] / np.where(peaks[upper] > 0, peaks[upper], 1)
     angles = (np.random.default_rng(0).uniform(-1, 1, len(most)) * most)[:, None]
 
@@ -137,7 +137,7 @@ def _both(a: Array, *steps: Callable[[], Any]) -> list[Any]:
         lapack.SMALL_WORK < lapack.work_of(a.shape) < lapack.THREADED_WORK
         and pool.thread_count() > 1
     ):
-        return pool.run(lambda step: step(), steps)
+        return pool.together(*steps)
     return [step() for step in steps]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusvd.arrays import Array, conjugate, real_type, slabs, wide_type
+from gpusvd.arrays import Array, conjugate, slabs, wide_type
 from gpusvd.backends.block import Block
 from gpusvd.backends.sparse_terms import Terms, terms_of
 
@@ -35,7 +35,7 @@ def _by_strips(block: Block, right: Array | None, tall: Array | None, out: Array
     if terms.x.suits_kernels and block.dtype.kind == "f":
         from gpusvd.backends import sparse_sweep
 
-        width, multiply = 64 // real_type(block.dtype).itemsize, sparse_sweep.multiply
+        width, multiply = 64 // block.dtype.itemsize, sparse_sweep.multiply
     for columns in slabs(count, width):
         multiply(terms, *(None if a is None else a[:, columns] for a in (right, tall, out)))
 

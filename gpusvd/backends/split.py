@@ -5,9 +5,7 @@ stage is scalar work that BLAS threads cannot share, so the other thread forms t
 transformation meanwhile. BLAS should be held to one thread.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +36,7 @@ def eigh(a: Array) -> tuple[Array, Array]:
     z = np.empty((size, size), dtype, order="F")
     spare, indices = np.empty(1 + size * (size + 4), dtype), np.empty(3 + 5 * size, np.intc)
     room = (spare, len(spare), indices, len(indices))
-    _together(
+    pool.together(
         partial(call, "stedc", dtype, b"I", size, d, e, z, size, *room),
         partial(call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work)),
     )
@@ -69,10 +67,6 @@ def svd(a: Array) -> tuple[Array, Array, Array]:
             call("orgbr", dtype, side, size, size, size, reflectors, size, tau, work, len(work))
 
     solve = partial(call, "bdsdc", dtype, b"U", b"I", size, d, e, u, size, vh, size, *room)
-    _together(solve, form_both)
-    left, right = _together(partial(np.matmul, q, u), partial(np.matmul, vh, p))
+    pool.together(solve, form_both)
+    left, right = pool.together(partial(np.matmul, q, u), partial(np.matmul, vh, p))
     return left, d, right
-
-
-def _together(*tasks: Callable[[], Any]) -> list[Any]:
-    return pool.run(lambda task: task(), tasks)

@@ -35,7 +35,7 @@ class Input(NamedTuple):
 def as_input(a: Any) -> Input:
     """Accept an array, a data frame, nested lists, or a SciPy sparse matrix or operator."""
     names = None
-    if type(a) is not np.ndarray and not cuda.holds(a) and not isinstance(a, Sparse):
+    if type(a) is not np.ndarray and not cuda.holds(a):
         if hasattr(a, "columns") and hasattr(a, "dtypes"):
             names = tuple(map(str, a.columns))
         a = _as_host_array(a)

@@ -136,7 +136,7 @@ def leading(
     if left is not right:
         others = _residuals(operand, goal, backward, forward, Solution(right, values, left), limits)
         errors = backend.xp.maximum(errors, others)
-    require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
+    _require_residuals(errors, limits)
     _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
     return found._replace(residual=float(errors.max()) / (top + TINY))
 
@@ -147,10 +147,14 @@ def right_only(operand: Operand, goal: Goal, squares: Array, right: Array) -> So
     limits = contract.allowed_squared(squares, squares[0], goal.tol, operand.dtype)
     pairs, apply = Solution(right, backend.put(squares), right), operand.normal_times
     errors = backend.get(_residuals(operand, goal, apply, apply, pairs, backend.put(limits)))
-    require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
+    _require_residuals(errors, limits)
     orthonormal(backend, goal, right, contract.FULL * epsilon(operand.dtype))
     values = backend.put(np.sqrt(np.maximum(squares, 0)))
     return Solution(None, values, right, contract.residual_of_squared(squares, errors))
+
+
+def _require_residuals(errors: Array, limits: Array) -> None:
+    require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
 
 
 def _both_orthonormal(backend: Backend, goal: Goal, found: Solution, limit: float) -> None:

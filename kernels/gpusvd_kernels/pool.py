@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, reduce
 from itertools import count, zip_longest
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gpusvd_kernels import blas
 
@@ -63,6 +63,11 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return results
     finally:
         wait([future for future in futures if not future.cancel()])
+
+
+def together(*tasks: Callable[[], Any]) -> list[Any]:
+    """Run independent tasks at once, as `run` does."""
+    return run(lambda task: task(), tasks)
 
 
 def fold(
