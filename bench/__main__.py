@@ -33,6 +33,7 @@ def main() -> int:
         help="turns for each contestant, unless a case is very short or long",
     )
     parser.add_argument("--json", type=Path, help="also write the measurements to this file")
+    parser.add_argument("--shrink", type=int, default=1, help="divides the sizes, for a quick try")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"no such group: {', '.join(unknown)}")
@@ -40,7 +41,7 @@ def main() -> int:
     done: list[Measurement] = []
     for group in arguments.groups or cpu.GROUPS:
         print(f"\n### {group}\n{HEADING}")
-        for case in GROUPS[group](1):
+        for case in GROUPS[group](arguments.shrink):
             done.append(measure(case, arguments.rounds))
             print(row(done[-1]), flush=True)
             if arguments.json:

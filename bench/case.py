@@ -37,6 +37,10 @@ class Case:
     errors: Callable[[Any], Errors]
     #: Waits for a device.
     finish: Callable[[], None] = lambda: None
+    #: Whether to try each peer first, and leave out those that fail.
+    tries_peers: bool = False
+    #: Whether only the peers that meet the contract count, if any does.
+    only_accurate: bool = False
 
 
 class Measurement(NamedTuple):
@@ -52,13 +56,16 @@ class Measurement(NamedTuple):
     residual: float
     error: float
     peer_error: float
+    #: The peers that did not count, and why.
+    left_out: dict[str, str]
 
 
 def measure(case: Case, rounds: int, settle: float = SETTLE_SECONDS) -> Measurement:
     """Warm up, then time all contestants in turn, so that a noisy machine slows each alike."""
     result = case.ours()
     method, errors = result.report.method, case.errors(result)
-    calls = {"gpusvd": case.ours, **case.peers}
+    peers, left_out = _usable_peers(case)
+    calls = {"gpusvd": case.ours, **peers}
     times: dict[str, list[float]] = {name: [] for name in calls}
     results, started = {}, time.monotonic()
     least, most = CASE_SECONDS if settle else (0, CASE_SECONDS[1])
@@ -69,15 +76,31 @@ def measure(case: Case, rounds: int, settle: float = SETTLE_SECONDS) -> Measurem
             time.sleep(settle)
             seconds, results[name] = _turn(calls[name], case.finish, TURN_SECONDS * bool(settle))
             times[name].append(seconds)
-        peer = min(case.peers, key=lambda name: statistics.median(times[name]))
-        for name in case.peers:
+        peer = min(peers, key=lambda name: statistics.median(times[name]))
+        for name in peers:
             if min(times[name]) > OUT_OF_THE_RACE * max(times[peer]):
                 calls.pop(name, None)
     ours, theirs = (statistics.median(times[name]) for name in ("gpusvd", peer))
     shares = errors.share_of_contract, case.errors(results[peer]).share_of_contract
-    return Measurement(
-        case.name, method, ours, peer, theirs, theirs / ours, case.floor, errors.residual, *shares
-    )
+    timing = (ours, peer, theirs, theirs / ours, case.floor)
+    return Measurement(case.name, method, *timing, errors.residual, *shares, left_out)
+
+
+def _usable_peers(case: Case) -> tuple[dict[str, Callable[[], Any]], dict[str, str]]:
+    """The peers to time, and why the others are left out. Trying them warms them up too."""
+    failed, inexact = {}, {}
+    for name, peer in case.peers.items() if case.tries_peers else ():
+        try:
+            result = peer()
+        except Exception as error:  # not installed, or it refuses the input, in any way of its own
+            failed[name] = repr(error)[:200]
+            continue
+        if case.only_accurate and not (share := case.errors(result).share_of_contract) <= 1:
+            inexact[name] = f"its error is {share:.2g} times what the contract allows"
+    left_out = failed | inexact if len(failed | inexact) < len(case.peers) else failed
+    if len(left_out) == len(case.peers):
+        raise RuntimeError(f"no peer ran: {left_out}")
+    return {name: peer for name, peer in case.peers.items() if name not in left_out}, left_out
 
 
 def _turn(call: Callable[[], Any], finish: Callable[[], None], least: float) -> tuple[float, Any]:

@@ -6,7 +6,7 @@ from numpy.linalg import LinAlgError
 
 from gpusvd.analysis import PCAModel, load, pca
 from gpusvd.dispatch import Plan, Report
-from gpusvd.errors import BackendError, ConvergenceError, InputError
+from gpusvd.errors import BackendError, BackendWarning, ConvergenceError, InputError
 from gpusvd.linalg import EighResult, SVDResult, eigh, eigvalsh, svd, svdvals
 from gpusvd.planning import plan
 
@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "BackendError",
+    "BackendWarning",
     "ConvergenceError",
     "EighResult",
     "InputError",

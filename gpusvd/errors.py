@@ -17,3 +17,7 @@ class BackendError(RuntimeError):
 
 class RouteError(LinAlgError):
     """One route gave up, or missed the contract. The dispatcher goes on to the next."""
+
+
+class BackendWarning(RuntimeWarning):
+    """A card failed, and the CPU did its work."""

@@ -38,4 +38,4 @@ def plan(
         request = pca_request(data, k, center, scale, how)
     else:
         raise InputError(f"task must be svd, svdvals, eigh, eigvalsh or pca, not {task!r}")
-    return plan_here(request, data.array)
+    return plan_here(request)

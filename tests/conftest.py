@@ -1,6 +1,8 @@
 import contextlib
+import importlib
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,11 @@ def pytest_generate_tests(metafunc):
     if "on" in metafunc.fixturenames:
         places = PLACES if cuda.why_unavailable() is None else PLACES[:-1]
         metafunc.parametrize("on", places, indirect=True)
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", ["cpu"] if cuda.why_unavailable() else ["cpu", "cuda"])
+    if "gpu" in metafunc.fixturenames:
+        places = PLACES[2:] if cuda.why_unavailable() is None else PLACES[2:3]
+        metafunc.parametrize("gpu", places, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -32,7 +39,11 @@ def pytest_collection_modifyitems(config, items):
         or chosen.get("on", "cpu") == "cpu"
     ]
     if config.getoption("--cuda-only"):
-        items[:] = [item for item in items if parameters(item).get("on") == "cuda"]
+        items[:] = [item for item in items if is_on_real_cuda(parameters(item))]
+
+
+def is_on_real_cuda(chosen):
+    return "cuda" in [chosen.get(name) for name in ("on", "gpu", "device")]
 
 
 def parameters(item):
@@ -62,11 +73,16 @@ def cupy_replaced(modules):
     with pytest.MonkeyPatch.context() as patch:
         for name, module in modules.items():
             patch.setitem(sys.modules, name, module)
-        cuda.why_unavailable.cache_clear()
+        forget_cards()
         try:
             yield
         finally:
-            cuda.why_unavailable.cache_clear()
+            forget_cards()
+
+
+def forget_cards():
+    cuda.why_unavailable.cache_clear()
+    cuda.cards.survey.cache_clear()
 
 
 @pytest.fixture
@@ -74,6 +90,7 @@ def stand_in():
     modules = fake_cupy.modules()
     with cupy_replaced(modules):
         yield modules["cupy"]
+    assert not fake_cupy.problems
 
 
 @pytest.fixture
@@ -96,9 +113,35 @@ def on(request, monkeypatch):
     return Place(request.param)
 
 
+@pytest.fixture
+def gpu(request):
+    """The module `cupy`: the stand-in, and then the real one if it has a card."""
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def card(stand_in):
+    """The stand-in's first card, started, so that the counts are of the test's work alone."""
+    cuda.Cuda().card()
+    fake_cupy.counts.clear()
+    fake_cupy.cards[0].peak = 0
+    return fake_cupy.cards[0]
+
+
+@pytest.fixture
+def slow_float64(gpu, monkeypatch):
+    """Makes any card pass for one whose float64 is so slow that small matrices show it."""
+    survey = cuda.cards.survey
+    slow = survey(gpu.cuda.Device().id)._replace(float64_penalty=10_000)
+    monkeypatch.setattr(cuda.cards, "survey", cache(lambda _: slow))
+
+
 @pytest.fixture(autouse=True)
 def default_backend(monkeypatch):
     monkeypatch.delenv("GPUSVD_BACKEND", raising=False)
+    monkeypatch.delenv("GPUSVD_MEMORY", raising=False)
 
 
 @pytest.fixture

@@ -4,14 +4,11 @@ import numpy as np
 import pytest
 
 import gpusvd
-from gpusvd.backends import Cpu, cuda, lapack
+from gpusvd.backends import Cpu, lapack
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors
-from gpusvd.dispatch import machine, planner
+from gpusvd.dispatch import planner
 from gpusvd.dispatch.request import parse_bytes
-from gpusvd.linalg.decompositions import svd_request
-from gpusvd.operands.inputs import as_input
-from tests import fake_cupy
 
 
 def shaped(*shape, dtype="float64"):
@@ -68,92 +65,19 @@ def test_sizes(text, count):
     assert parse_bytes(text) == count
 
 
-def test_a_gpu_is_chosen_only_if_it_repays_the_transfer():
-    def backend(shape, card):
-        request = svd_request(as_input(shaped(*shape)), None, True, False, {})
-        return planner.choose(request, machine.cpu(16, 1e12), machine.gpu(card)).backend
-
-    fast = cuda.Card("fast", 80 << 30, 132, 2)
-    assert backend((200_000, 2_000), fast) == "cuda"
-    assert backend((100_000_000, 4), fast) == "cpu"
-    assert backend((200_000, 2_000), fast._replace(free_bytes=1 << 30)) == "cpu"
-    assert backend((200_000, 2_000), cuda.Card("slow float64", 8 << 30, 24, 64)) == "cpu"
-
-
-def test_without_cuda(no_cupy, monkeypatch):
-    assert gpusvd.plan(shaped(200_000, 2_000), k=500, memory="50GB").backend == "cpu"
-    with pytest.raises(gpusvd.BackendError, match=r"CuPy is not installed.*cuda12 or cuda13"):
-        gpusvd.svd(np.eye(2), backend="cuda")
-    monkeypatch.setenv("GPUSVD_BACKEND", "cuda")
-    with pytest.raises(gpusvd.BackendError):
+def test_the_environment_sets_the_default_budget(monkeypatch):
+    x = shaped(6_000, 6_000)
+    monkeypatch.setenv("GPUSVD_MEMORY", "1GB")
+    assert gpusvd.plan(x, "pca", k=700, backend="cpu").memory <= 1e9
+    assert gpusvd.plan(x, "pca", k=700, backend="cpu", memory="20GB").memory > 1e9
+    monkeypatch.setenv("GPUSVD_MEMORY", "plenty")
+    with pytest.raises(gpusvd.InputError, match=r"GPUSVD_MEMORY must be.*'plenty'"):
         gpusvd.svd(np.eye(2))
-    assert gpusvd.svd(np.eye(2), backend="cpu").report.backend == "cpu"
-
-
-def test_cupy_without_a_driver(stand_in, monkeypatch):
-    def fail():
-        raise RuntimeError("cudaErrorInsufficientDriver")
-
-    monkeypatch.setattr(stand_in.cuda.runtime, "getDeviceCount", fail)
-    assert gpusvd.plan(shaped(200_000, 2_000), k=500, memory="50GB").backend == "cpu"
-    with pytest.raises(gpusvd.BackendError, match="InsufficientDriver"):
-        gpusvd.svd(np.eye(2), backend="cuda")
-
-
-def test_auto_stays_on_the_cpu_once_cuda_breaks(stand_in, monkeypatch):
-    def fail():
-        raise RuntimeError("cudaErrorInitializationError")
-
-    monkeypatch.setattr(stand_in.cuda.runtime, "memGetInfo", fail)
-    assert gpusvd.plan(shaped(200_000, 2_000), k=500, memory="50GB").backend == "cpu"
-
-
-def test_auto_takes_the_gpu_for_a_large_job_only(stand_in):
-    assert gpusvd.plan(shaped(200_000, 4_000), k=1000).backend == "cuda"
-    assert gpusvd.plan(shaped(2_000, 40), k=5).backend == "cpu"
-
-
-def test_results_live_where_the_input_lived(stand_in):
-    a = matrices.gaussian((50, 8), "float64")
-    there, back = gpusvd.svd(stand_in.asarray(a), backend="cpu"), gpusvd.svd(a, backend="cuda")
-    assert (there.report.backend, back.report.backend) == ("cpu", "cuda")
-    assert (type(there.S), type(back.S)) == (stand_in.ndarray, np.ndarray)
-    np.testing.assert_allclose(there.Vh.get(), back.Vh, atol=1e-12)
-
-
-def test_the_inputs_device_is_used(stand_in):
-    with stand_in.cuda.Device(1):
-        x = stand_in.asarray(matrices.gaussian((500, 8), "float64"))
-    model = gpusvd.pca(x, 2, whiten=True)
-    assert model.components.device.id == model.transform(x).device.id == 1
-    assert model.explained_variance.device.id == 1
-
-
-@pytest.mark.parametrize("order", "CF")
-def test_host_data_crosses_once_narrow_and_in_chunks(stand_in, monkeypatch, order):
-    monkeypatch.setattr(cuda, "UPLOAD_BYTES", 100_000)
-    x = np.random.default_rng(0).integers(0, 255, (30_000, 20), np.uint8).copy(order)
-    fake_cupy.counts.clear()
-    model = gpusvd.pca(x, 2, backend="cuda")
-    assert x.nbytes <= fake_cupy.counts["uploaded"] < 1.05 * x.nbytes
-    assert fake_cupy.counts["downloaded"] < 0.05 * x.nbytes
-    np.testing.assert_allclose(
-        model.components, gpusvd.pca(x, 2, backend="cpu").components, atol=1e-9
-    )
 
 
 def corrupt(monkeypatch, owner, name, damage):
     original = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args, **kwargs: damage(original(*args, **kwargs)))
-
-
-def test_a_silently_wrong_cusolver_hands_over(stand_in, monkeypatch):
-    corrupt(monkeypatch, stand_in.linalg, "eigh", lambda pairs: (pairs[0] * (1 + 1e-10), pairs[1]))
-    a = matrices.with_eigenvalues(matrices.spectrum("even", 40), "float64")
-    w, v = result = gpusvd.eigh(stand_in.asarray(a))
-    assert result.report.backend == "cpu"
-    assert [(r.backend, r.method) for r in result.report.abandoned] == [("cuda", "direct")]
-    assert full_errors(a, v.get(), w.get(), v.get().T).share_of_contract <= 1
 
 
 @pytest.mark.parametrize("left", [True, False])

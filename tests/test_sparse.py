@@ -269,7 +269,7 @@ EYE, UPPER = sp.eye_array(9), aslinearoperator(np.tri(9))
     [
         (lambda: gpusvd.svd(EYE), "needs k="),
         (lambda: gpusvd.eigvalsh(UPPER), "needs k="),
-        (lambda: gpusvd.svd(EYE, k=2, backend="cuda"), "CPU only"),
+        (lambda: gpusvd.svd(UPPER, k=2, backend="cuda"), "CPU only"),
         (lambda: gpusvd.svd(sp.coo_array(np.ones(3)), k=1), r"shape \(3,\)"),
         (lambda: gpusvd.pca(UPPER, 2), "svd and eigh only"),
         (lambda: gpusvd.eigh(UPPER, k=2), "operator is not Hermitian"),

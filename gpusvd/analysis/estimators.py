@@ -12,13 +12,18 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from gpusvd.analysis.fit import pca
 from gpusvd.analysis.projection import Projection
 from gpusvd.arrays import Array, adjoint, conjugate
-from gpusvd.backends import cuda, home_of
+from gpusvd.backends import cuda, exchange, home_of
 from gpusvd.dispatch import How, run
 from gpusvd.linalg.decompositions import svd_request
 from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import as_matrix
 
 RandomState = int | np.random.RandomState | None
+
+
+def _is_beyond_sklearn(x: Any) -> bool:
+    """Whether scikit-learn's checks would refuse this input, or copy it to a NumPy array."""
+    return cuda.card_of(x) is not None or cuda.is_device_sparse(x) or exchange.is_foreign(x)
 
 
 class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -40,10 +45,10 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have the scores X."""
         check_is_fitted(self)
-        return self._map.backward(X if cuda.holds(X) else check_array(X))
+        return self._map.backward(X if _is_beyond_sklearn(X) else check_array(X))
 
     def _validated(self, X: Any, reset: bool, least_rows: int = 1) -> Array:
-        if cuda.holds(X):
+        if _is_beyond_sklearn(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         # The engine finds NaN and infinity during its own first pass.
         return validate_data(
@@ -154,8 +159,6 @@ class TruncatedSVD(_Decomposition):
         home, columns = home_of(data.array), data.array.shape[1]
         request = svd_request(data, self.n_components, True, False, self._how())
         found, self.report_, _ = run(request._replace(goal=request.goal._replace(left=False)), data)
-        self.components_, self.singular_values_ = adjoint(found.right), found.values
-        self._map = Projection(self.components_, np.zeros(columns), np.ones(columns))
         # As in scikit-learn, these are variances about the mean, with divisor n.
         with home.session(data.array.shape):
             centred, dtype = operand_of(home, data, center=True), found.values.dtype
@@ -163,8 +166,10 @@ class TruncatedSVD(_Decomposition):
             images *= conjugate(found.right)
             squares = abs(images.sum(axis=0))
             spreads = (squares / len(data.array)) ** 0.5 / centred.gain
-            self.explained_variance_ = (spreads**2).astype(dtype)
-            self.explained_variance_ratio_ = (squares / (centred.scaling.norm**2 or 1)).astype(
-                dtype
-            )
+            shares = squares / (centred.scaling.norm**2 or 1)
+            self.components_ = data.hand_over(adjoint(found.right))
+            self.singular_values_ = data.hand_over(found.values)
+            self.explained_variance_ = data.hand_over((spreads**2).astype(dtype))
+            self.explained_variance_ratio_ = data.hand_over(shares.astype(dtype))
+        self._map = Projection(self.components_, np.zeros(columns), np.ones(columns))
         return self

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusvd.analysis.model import PCAModel
 from gpusvd.arrays import Array, adjoint, column_norms, epsilon
-from gpusvd.backends import CPU, home_of, move
+from gpusvd.backends import CPU, exchange, home_of, move
 from gpusvd.dispatch import How, Request, checked_count, make_request, run
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import Input, as_matrix
@@ -39,17 +39,27 @@ def pca(
     found, report, scaling = run(pca_request(data, k, center, scale, how), data, with_scaling=True)
     assert scaling is not None
     home = home_of(data.array)
+    with home.current():
+        components = adjoint(found.right)
+    shares = home.put(_shares(home.get(found.values), scaling))
     model = PCAModel(
-        components=adjoint(found.right),
-        singular_values=found.values,
-        explained_variance_ratio=home.put(_shares(home.get(found.values), scaling)),
-        mean=home.put(scaling.mean),
-        scale=home.put(scaling.scale),
+        components=data.hand_over(components),
+        singular_values=data.hand_over(found.values),
+        explained_variance_ratio=data.hand_over(shares),
+        mean=_in_double(scaling.mean, data),
+        scale=_in_double(scaling.scale, data),
         n_samples=len(data.array),
         features=data.names,
         report=report,
     )
-    return replace(model, whitening=home.put(_whitening(model, data))) if whiten else model
+    return replace(model, whitening=_in_double(_whitening(model, data), data)) if whiten else model
+
+
+def _in_double(host: Array, data: Input) -> Any:
+    """A host array where the data lives, unless the data's library would round it."""
+    if not exchange.holds_doubles(data.library):
+        return host
+    return data.hand_over(home_of(data.array).put(host))
 
 
 def pca_request(data: Input, k: object, center: bool, scale: bool, how: How) -> Request:
@@ -79,7 +89,7 @@ def _whitening(model: PCAModel, data: Input) -> Array:
         components = move(model.components, CPU)
         columns = column_norms(components * (values / top)[:, None])
         rounding = noise * column_norms((components[sure:] * columns).T)
-        scores = model.projection()._replace(components=components[sure:]).forward(data.array)
+        scores = model.projection()._replace(components=components[sure:]).scores(data)
         measured = column_norms(move(scores, CPU) / np.float64(top))
         small = values[sure:] / top
         values[sure:] *= (small > rounding) & (abs(measured - small) <= 1e-3 * small)

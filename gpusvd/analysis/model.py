@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusvd.analysis.projection import Projection
 from gpusvd.arrays import Array
-from gpusvd.backends import CPU, home_of, move
+from gpusvd.backends import CPU, exchange, home_of, move
 from gpusvd.dispatch import Abandoned, Report
 from gpusvd.errors import InputError
 from gpusvd.files import write_atomically
@@ -24,7 +24,7 @@ ARRAYS = ("components", "singular_values", "explained_variance_ratio", "mean", "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PCAModel:
-    """Principal components. The arrays live where the training data lived.
+    """Principal components. The arrays are of the training data's kind, and live where it lived.
 
     The centred and scaled data is approximately `scores @ components`.
     """
@@ -47,8 +47,10 @@ class PCAModel:
     @property
     def explained_variance(self) -> Array:
         """The variance of each component's scores, with divisor n_samples - 1."""
-        deviations = move(self.singular_values, CPU) / (self.n_samples - 1) ** 0.5
-        return home_of(self.singular_values).put(deviations**2)
+        values = exchange.native(self.singular_values)
+        deviations = move(values, CPU) / (self.n_samples - 1) ** 0.5
+        variances = home_of(values).put(deviations**2)
+        return exchange.hand_over(variances, exchange.library_of(self.singular_values))
 
     def transform(self, x: Any) -> Array:
         """The scores (rows, k) of `x`, where `x` lives. Named columns are matched by name."""

@@ -7,7 +7,7 @@ import numpy as np
 from gpusvd.arrays import Array, adjoint
 from gpusvd.backends import CPU, Block, home_of, move
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import Names, as_matrix, match_columns, require_finite
+from gpusvd.operands.inputs import Input, Names, as_matrix, match_columns, require_finite
 from gpusvd.operands.scaling import make_affine
 
 
@@ -24,21 +24,26 @@ class Projection(NamedTuple):
     def forward(self, x: Any) -> Array:
         """The scores of `x`, which is centred in blocks before it is multiplied."""
         data = as_matrix(self._named_columns(x))
-        home, (count, columns) = home_of(data.array), self.components.shape
+        return data.hand_over(self.scores(data))
+
+    def scores(self, data: Input) -> Array:
+        """`forward`, for data with exactly the model's columns, as a NumPy or CuPy array."""
+        home = home_of(data.array)
+        count, columns = (components := move(self.components, home)).shape
         if data.array.shape[1] != columns:
             raise InputError(
                 f"the model has {columns} features, but the input has {data.array.shape[1]}"
             )
-        dtype = np.result_type(data.dtype, self.components.dtype)
+        dtype = np.result_type(data.dtype, components.dtype)
         with home.session(data.array.shape):
             if len(data.array) == 0:
                 return home.xp.zeros((0, count), dtype)
             mean, scale = move(self.mean, CPU), move(self.scale, CPU)
-            block = Block(data.array, dtype, make_affine(home, mean, 0 * mean, 1 / scale))
-            right = adjoint(move(self.components, home))
+            affine = make_affine(home, mean, 0 * mean, 1 / scale)
+            block, right = Block(data.array, home.working_type(dtype), affine), adjoint(components)
             if self.spreads is not None:
                 right = right * home.put(np.where(self.spreads > 0, 1 / self.spreads, 0))
-            scores = home.times(block, right)
+            scores = home.times(block, right).astype(dtype, copy=False)
             # NaN or infinity anywhere in a row reaches all its scores, so one column shows it.
             if not home.xp.isfinite(scores[:, 0]).all():
                 require_finite(home, data.array, data.names)
@@ -48,22 +53,23 @@ class Projection(NamedTuple):
     def backward(self, scores: Any) -> Array:
         """The rows that have these scores."""
         data = as_matrix(scores)
-        if data.storage == "sparse":  # the rows that come out are dense, and larger still
-            data = data._replace(array=data.array.astype(data.dtype))
-        home, count = home_of(data.array), len(self.components)
+        home = home_of(data.array)
+        count = len(components := move(self.components, home))
         if data.array.shape[1] != count:
             raise InputError(
                 f"the model has {count} components, but the scores have {data.array.shape[1]}"
             )
-        dtype = np.result_type(data.dtype, self.components.dtype)
-        with home.session((len(data.array), self.components.shape[1])):
-            require_finite(home, data.array, data.names)
-            rows = move(self.components, home) * move(self.scale, home)
+        dtype = np.result_type(data.dtype, components.dtype)
+        with home.session((len(data.array), components.shape[1])):
+            # Sparse scores are made dense: the rows that come out are larger still.
+            dense = data.array.astype(home.working_type(dtype), copy=False)
+            require_finite(home, dense, data.names)
+            rows = components * move(self.scale, home)
             if self.spreads is not None:
                 rows *= home.put(self.spreads[:, None])
-            x = home.matmul(data.array.astype(dtype, copy=False), rows.astype(dtype))
+            x = home.matmul(dense, rows.astype(dense.dtype)).astype(dtype, copy=False)
             x += move(self.mean, home).astype(dtype)
-            return x
+        return data.hand_over(x)
 
     def _named_columns(self, x: Any) -> Any:
         """The model's columns of a data frame, in the model's order."""

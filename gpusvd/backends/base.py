@@ -1,9 +1,10 @@
 """What a backend offers the solvers, with the work on one block written over GEMM."""
 
+import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -38,10 +39,20 @@ class Backend(ABC):
     drivers = 1
     #: The size of the temporary arrays in which a block is centred.
     slab_bytes: int
+    #: How much of a matrix in other memory may stay here between passes.
+    kept_bytes: float = math.inf
+    #: Whether work is queued, so that reading a result on the host leaves the backend idle.
+    queues_work = False
+    #: Above this size, products and `eigh` reduce a matrix far sooner than `svd` can.
+    largest_core: float = math.inf
 
     @abstractmethod
     def session(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
         """The context in which to work on an array of this shape."""
+
+    def current(self) -> AbstractContextManager[Any]:
+        """The least context in which its arrays can be computed with."""
+        return nullcontext()
 
     @abstractmethod
     def put(self, host: Array) -> Array:
@@ -50,6 +61,14 @@ class Backend(ABC):
     @abstractmethod
     def get(self, array: Array) -> Array:
         """An array of this backend as a NumPy array."""
+
+    def stream(self, host: Array) -> Iterator[tuple[slice, Array]]:
+        """A NumPy array in blocks of rows. Each is valid until the next is asked for."""
+        yield slice(0, len(host)), self.put(host)
+
+    def working_type(self, dtype: DType) -> DType:
+        """The type in which products are as exact as `dtype` promises."""
+        return dtype
 
     @abstractmethod
     def krylov_width(self, dtype: DType) -> int:
@@ -93,6 +112,10 @@ class Backend(ABC):
         """The upper triangular R with RᴴR = a. Raises `LinAlgError` if there is none."""
         return adjoint(self.xp.linalg.cholesky(a))
 
+    def unchecked_cholesky(self, a: Array) -> Array:
+        """`cholesky`, except that a backend that queues work gives garbage rather than wait."""
+        return self.cholesky(a)
+
     def random(self, rng: np.random.Generator, shape: tuple[int, int], dtype: DType) -> Array:
         """Real standard normal numbers: the same on every backend, and exact in every dtype."""
         return self.put(rng.standard_normal(shape, dtype=np.float32).astype(dtype, copy=False))
@@ -120,11 +143,21 @@ class Backend(ABC):
         """How many host threads should share the factorizations of a stack."""
         return 1
 
+    def members_at_once(self, member_bytes: int) -> int:
+        """How many members of a stack to factorize in one call."""
+        return max(1, self.slab_bytes // member_bytes)
+
+    def dense(self, block: Block) -> Array:
+        """A block as an array, which is its own data if there is nothing to apply."""
+        return block.dense()
+
     def moments(self, block: Block) -> Moments:
-        """Each column's sum, sum of squared magnitudes, and largest magnitude."""
+        """Each column's sum, sum of squared magnitudes, and largest magnitude or a bound on it."""
+        in_range = block.data.itemsize < 8  # then no square overflows or underflows
 
         def work(x: Array, _: slice) -> Moments:
-            return sums.column_sums(x), sums.column_sums(squared(x)), abs(x).max(axis=0)
+            squares = sums.column_sums(squared(x))
+            return sums.column_sums(x), squares, squares**0.5 if in_range else abs(x).max(axis=0)
 
         block = block._replace(dtype=wide_type(block.dtype))
         return self._fold(block, work, self.merge_moments, 1)
@@ -141,12 +174,12 @@ class Backend(ABC):
         wide, xp = wide_type(block.dtype), self.xp
 
         def work(x: Array, _: slice) -> tuple[Array, Array]:
-            gram = sums.inner(x, x).astype(wide, copy=False)
+            gram = self._slab_gram(block, x).astype(wide, copy=False)
             if probes is None:
                 return gram, 0
             x = x.astype(wide, copy=False)
             images = xp.concatenate([x @ probes, xp.ones((len(x), 1), wide)], axis=1)
-            return gram, adjoint(sums.inner(images, x))
+            return gram, adjoint(self._slab_inner(images, x))
 
         return self._fold(block, work, add_pairs, block.data.shape[1])
 
@@ -170,7 +203,8 @@ class Backend(ABC):
         wide = wide_type(block.dtype)
 
         def work(x: Array, rows: slice) -> Array:
-            return sums.inner(left[rows].astype(x.dtype, copy=False), x).astype(wide, copy=False)
+            part = left[rows].astype(x.dtype, copy=False)
+            return self._slab_inner(part, x).astype(wide, copy=False)
 
         return adjoint(self._fold(block, work, operator.iadd, left.shape[1]))
 
@@ -179,7 +213,7 @@ class Backend(ABC):
         right, wide = right.astype(block.dtype, copy=False), wide_type(block.dtype)
 
         def work(x: Array, _: slice) -> Array:
-            return sums.inner(x @ right, x).astype(wide, copy=False)
+            return self._slab_inner(x @ right, x).astype(wide, copy=False)
 
         return adjoint(self._fold(block, work, operator.iadd, right.shape[1]))
 
@@ -201,15 +235,23 @@ class Backend(ABC):
         width: int,
     ) -> Result:
         """Merge `work(centred rows, their slice)`, a product with `width` vectors, over slabs."""
-        rows, columns = block.data.shape
-        fit = self.slab_bytes // (max(columns, 1) * block.dtype.itemsize)
-        # Each slab also reads or writes a columns×width matrix, so it needs enough rows to pay.
-        slab = max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16)
 
         def on_slab(start: int, stop: int) -> Result:
-            return work(block.rows(slice(start, stop)).dense(), slice(start, stop))
+            return work(self.dense(block.rows(slice(start, stop))), slice(start, stop))
 
-        return pool.fold(on_slab, merge, rows, slab, self.threads(block, width))
+        slab, threads = self._slab_rows(block, width), self.threads(block, width)
+        return pool.fold(on_slab, merge, len(block.data), slab, threads)
+
+    def _slab_rows(self, block: Block, width: int) -> int:
+        fit = self.slab_bytes // (max(block.data.shape[1], 1) * block.dtype.itemsize)
+        # Each slab also reads or writes a columns×width matrix, so it needs enough rows to pay.
+        return int(max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16))
+
+    def _slab_gram(self, block: Block, x: Array) -> Array:
+        return self._slab_inner(x, x)
+
+    def _slab_inner(self, a: Array, b: Array) -> Array:
+        return sums.inner(a, b)
 
 
 def add_pairs(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:

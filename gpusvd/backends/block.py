@@ -1,5 +1,6 @@
 """A block: some rows of a matrix, and the centring and scaling to apply while reading them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpusvd.arrays import Array, DType, real_type
@@ -17,6 +18,8 @@ class Affine(NamedTuple):
     factor: Array
     #: Whether the remainder is zero and the factor one, so that those steps can be skipped.
     only_shifts: bool
+    #: Whether the factor is anything but one.
+    scales: bool = True
 
     def terms(self, dtype: DType) -> tuple[Array, Array, Array]:
         """(shift, factor, rest) in `dtype`, such that the map is (x - shift) * factor + rest."""
@@ -26,13 +29,19 @@ class Affine(NamedTuple):
 
     def rows(self, rows: slice) -> "Affine":
         """The map for some of the rows."""
-        if self.shift.shape[0] == 1:
+        count = len(self.shift)
+        if count == 1 or rows.indices(count) == (0, count, 1):
             return self
-        return Affine(self.shift[rows], self.remainder[rows], self.factor[rows], self.only_shifts)
+        return self.mapped(lambda part: part[rows])
 
     def transposed(self) -> "Affine":
         """The map for the transposed matrix."""
-        return Affine(self.shift.T, self.remainder.T, self.factor.T, self.only_shifts)
+        return self.mapped(lambda part: part.T)
+
+    def mapped(self, change: Callable[[Array], Array]) -> "Affine":
+        """The map with each of its three arrays changed."""
+        shift, remainder, factor = map(change, self[:3])
+        return Affine(shift, remainder, factor, self.only_shifts, self.scales)
 
 
 class Block(NamedTuple):
@@ -46,6 +55,12 @@ class Block(NamedTuple):
     def of(cls, matrix: Array) -> "Block":
         """A floating-point matrix as it is."""
         return cls(matrix, matrix.dtype)
+
+    @property
+    def holds_bytes(self) -> bool:
+        """Whether it holds integers below 256, of which 256 products sum exactly in float32."""
+        # The shift of integer data is a whole number within their range.
+        return self.data.itemsize == 1 and (self.affine is None or self.affine.only_shifts)
 
     def rows(self, rows: slice) -> "Block":
         """Some of the rows."""

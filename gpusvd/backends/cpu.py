@@ -99,12 +99,12 @@ class Cpu(Backend):
             return super().gram(block, probes)
         from gpusvd_kernels.moments import gram
 
-        dtype = np.dtype(np.float32) if _exact_in_float32(block) else block.dtype
+        dtype = np.dtype(np.float32) if block.holds_bytes else block.dtype
         return gram(_source(block, dtype), probes, pool.thread_count())
 
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         if isinstance(block.data, Sparse):
-            return sparse_products.times(block, right)
+            return sparse_products.times(self, block, right)
         if out is not None or not _suits_kernels(block, right.shape[1]):
             return super().times(block, right, out)
         from gpusvd_kernels.products import times
@@ -113,7 +113,7 @@ class Cpu(Backend):
 
     def adjoint_times(self, block: Block, left: Array) -> Array:
         if isinstance(block.data, Sparse):
-            return sparse_products.adjoint_times(block, left)
+            return sparse_products.adjoint_times(self, block, left)
         if not _suits_kernels(block, left.shape[1]):
             return super().adjoint_times(block, left)
         from gpusvd_kernels.products import transpose_times
@@ -122,7 +122,7 @@ class Cpu(Backend):
 
     def normal_times(self, block: Block, right: Array) -> Array:
         if isinstance(block.data, Sparse):
-            return sparse_products.normal_times(block, right)
+            return sparse_products.normal_times(self, block, right)
         if not _suits_kernels(block, right.shape[1]):
             return super().normal_times(block, right)
         from gpusvd_kernels.products import normal_times
@@ -153,13 +153,6 @@ def _suits_kernels(block: Block, width: int = 0) -> bool:
     return bool(
         data.size >= KERNEL_ENTRIES and readable and block.dtype.kind == "f" and width < BLAS_WIDTH
     )
-
-
-def _exact_in_float32(block: Block) -> bool:
-    """Whether the block holds integers below 256, whose Gram matrix the kernel sums exactly."""
-    if block.data.itemsize > 1 or block.affine is None:
-        return bool(block.data.itemsize == 1)
-    return block.affine.only_shifts and bool((block.affine.shift % 1 == 0).all())
 
 
 def _source(block: Block, dtype: DType) -> "Source":

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,20 @@ def is_sparse(a: object) -> bool:
     return module is not None and bool(module.issparse(a))
 
 
+def check_bounds(bounds: Array, room: int, lines: int) -> int:
+    """How many entries these line bounds cover, if they are valid."""
+    ends = len(bounds) == lines + 1 and bounds[0] == 0
+    if not ends or bounds[-1] > room or (np.diff(bounds) < 0).any():
+        raise InputError(DAMAGED)
+    return int(bounds[-1])
+
+
+def check_indices(indices: Array, size: int) -> None:
+    """Refuse indices outside `range(size)`."""
+    if len(indices) and not 0 <= int(indices.min()) <= int(indices.max()) < size:
+        raise InputError(DAMAGED)
+
+
 class Lines(NamedTuple):
     """The rows of a valid CSR matrix without duplicates. The arrays are read-only."""
 
@@ -37,17 +51,14 @@ class Lines(NamedTuple):
     @classmethod
     def of(cls, values: Array, indices: Array, bounds: Array, shape: tuple[int, int]) -> "Lines":
         """Check the three arrays of CSR. They are copied only if small, or to sum duplicates."""
-        ends = len(bounds) == shape[0] + 1 and bounds[0] == 0
-        if not ends or bounds[-1] > min(len(values), len(indices)) or (np.diff(bounds) < 0).any():
-            raise InputError(DAMAGED)
-        values, indices = _read_only(values[: bounds[-1]]), _read_only(indices[: bounds[-1]])
+        stored = check_bounds(bounds, min(len(values), len(indices)), shape[0])
+        values, indices = _read_only(values[:stored]), _read_only(indices[:stored])
         if len(values) >= KERNEL_ENTRIES:
             wide = _read_only(bounds.astype(np.int64))
             counts, usable, in_order = _survey(wide, indices, shape[1])
             if usable:
                 return cls(wide, indices, values, counts, in_order)
-        if len(indices) and not 0 <= indices.min() <= indices.max() < shape[1]:
-            raise InputError(DAMAGED)
+        check_indices(indices, shape[1])
         copy = _scipy().csr_array((values, indices, bounds), shape, copy=True)
         copy.sum_duplicates()
         if copy.nnz >= KERNEL_ENTRIES:
@@ -98,9 +109,9 @@ class Sparse:
         return int(self.given.nnz)
 
     @property
-    def T(self) -> "Sparse":
+    def T(self) -> Self:
         """The transpose."""
-        return Sparse(self.given, not self.flipped, self.kept)
+        return type(self)(self.given, not self.flipped, self.kept)
 
     @property
     def by_columns(self) -> bool:
@@ -115,9 +126,12 @@ class Sparse:
     @property
     def _compressed(self) -> tuple[Lines, bool]:
         if "lines" not in self.kept:
-            self.kept["lines"] = _compress(self.given)
+            self.kept["lines"] = self._compress()
         found: tuple[Lines, bool] = self.kept["lines"]
         return found
+
+    def _compress(self) -> tuple[Lines, bool]:
+        return _compress(self.given)
 
     @property
     def suits_kernels(self) -> bool:
@@ -136,6 +150,10 @@ class Sparse:
             matrix = self.lines.matrix()
             self.kept["whole"] = matrix.T if self._compressed[1] else matrix
         return self.kept["whole"].T if self.flipped else self.kept["whole"]
+
+    def dot(self, right: Array) -> Array:
+        """The product with a dense matrix."""
+        return self.whole @ right
 
     def __getitem__(self, rows: slice) -> "Sparse":
         everything = rows.indices(len(self)) == (0, len(self), 1)

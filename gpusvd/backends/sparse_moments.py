@@ -1,5 +1,8 @@
 """The column moments of a sparse block."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from gpusvd.arrays import Array, squared, wide_type
@@ -11,20 +14,26 @@ from gpusvd_kernels import pool
 SLAB_ENTRIES = 1 << 18
 
 
-def moments(cpu: Backend, block: Block) -> Moments:
+#: The moments of (value - shift)·gain over the stored values alone, on the host.
+OfStored = Callable[[Backend, Array, Array], Moments]
+
+
+def moments(backend: Backend, block: Block, of_stored: OfStored | None = None) -> Moments:
     """Each column's sum, sum of squared magnitudes, and largest magnitude or a bound on it."""
     x: Sparse = block.data
     shift, gain = np.zeros(x.shape[1]), np.ones(x.shape[1])
     if block.affine is not None:
-        shift, gain = (block.affine.shift + block.affine.remainder)[0], block.affine.factor[0]
-    of_stored = _by_kernel if x.suits_kernels else _by_numpy
-    sums, squares, peaks = of_stored(cpu, x, shift, gain)
+        affine = block.affine.mapped(backend.get)
+        shift, gain = (affine.shift + affine.remainder)[0], affine.factor[0]
+    of_stored = of_stored or partial(_by_kernel if x.suits_kernels else _by_numpy, x)
+    sums, squares, peaks = of_stored(backend, shift, gain)
     missing = len(x) - x.column_counts
     gap = np.where(missing > 0, -shift * gain, 0)
-    return sums + missing * gap, squares + missing * squared(gap), np.maximum(peaks, abs(gap))
+    sums, squares = sums + missing * gap, squares + missing * squared(gap)
+    return backend.put(sums), backend.put(squares), backend.put(np.maximum(peaks, abs(gap)))
 
 
-def _by_kernel(cpu: Backend, x: Sparse, shift: Array, gain: Array) -> Moments:
+def _by_kernel(x: Sparse, cpu: Backend, shift: Array, gain: Array) -> Moments:
     from gpusvd_kernels.sparse import Entries, add_moments
 
     bounds, indices, values = x.lines.bounds, x.lines.indices, x.lines.numbers
@@ -42,7 +51,7 @@ def _by_kernel(cpu: Backend, x: Sparse, shift: Array, gain: Array) -> Moments:
     return pool.fold(work, cpu.merge_moments, lines, lines, threads)
 
 
-def _by_numpy(cpu: Backend, x: Sparse, shift: Array, gain: Array) -> Moments:
+def _by_numpy(x: Sparse, cpu: Backend, shift: Array, gain: Array) -> Moments:
     whole, wide = x.whole, wide_type(np.result_type(x.dtype, np.float32))
 
     def work(start: int, stop: int) -> Moments:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType, conjugate, real_type
 from gpusvd.backends import sums
+from gpusvd.backends.base import Backend
 from gpusvd.backends.block import Affine, Block
 from gpusvd.backends.sparse import Sparse
 
@@ -31,8 +32,8 @@ class Terms(NamedTuple):
         return Terms(self.x.T, self.dtype, self.across, self.down, *pairs)
 
     def times(self, right: Array) -> Array:
-        """The sum times `right`, through SciPy."""
-        product = scaled(self.down, self.x.whole @ scaled(self.across, right))
+        """The sum times `right`, through SciPy or cuSPARSE."""
+        product = scaled(self.down, self.x.dot(scaled(self.across, right)))
         for p, q in filter(None, (self.centring, self.offset)):
             product += p.dot(transpose_times(q, right))
         return product
@@ -45,16 +46,29 @@ def scaled(factors: Array | None, strip: Array) -> Array:
 
 def transpose_times(part: Array, strip: Array) -> Array:
     """partᵀ·strip, for either part of a pair."""
-    return sums.inner(conjugate(part), strip) if isinstance(part, np.ndarray) else part.T @ strip
+    return part.T.dot(strip) if isinstance(part, Sparse) else sums.inner(conjugate(part), strip)
 
 
-def terms_of(block: Block) -> Terms:
-    """The terms of a block whose data is `Sparse`."""
+def terms_of(backend: Backend, block: Block) -> Terms:
+    """The terms of a block whose data is `Sparse`. They are kept for the passes that follow."""
     x, dtype, affine = block
     if affine is None:
         return Terms(x, dtype)
+    key = ("terms", x.flipped, dtype)
+    if key not in x.kept or x.kept[key][0] is not affine:
+        terms = _terms_on_host(x, dtype, affine.mapped(backend.get))
+        factors = (part if part is None else backend.put(part) for part in terms[2:4])
+        pairs = (pair and tuple(map(backend.put, pair)) for pair in terms[4:])
+        # With `x` itself inside, `kept` would hold its arrays until the next collection.
+        own = None if terms.x.kept is x.kept else terms.x
+        x.kept[key] = (affine, own, (*factors, *pairs))
+    _, own, parts = x.kept[key]
+    return Terms(x if own is None else own, dtype, *parts)
+
+
+def _terms_on_host(x: Sparse, dtype: DType, affine: Affine) -> Terms:
     if affine.shift.shape != (1, x.shape[1]):
-        return terms_of(Block(x.T, dtype, affine.transposed())).transposed()
+        return _terms_on_host(x.T, dtype, affine.transposed()).transposed()
     factors, centring, offset = affine.factor[0].copy(), None, None
     if affine.shift.any() or affine.remainder.any():
         if len(x.offset.columns):
@@ -73,6 +87,7 @@ def _offset_pair(x: Sparse, dtype: DType, affine: Affine) -> Pair:
     from scipy.sparse import csr_array
 
     columns, dense = x.offset
-    own = Affine._make([*(part[:, columns] for part in affine[:3]), affine.only_shifts])
+    own = affine.mapped(lambda part: part[:, columns])
     ones, shape = np.ones(len(columns), dtype), (x.shape[1], len(columns))
-    return Block(dense, dtype, own).dense(), csr_array((ones, (columns, range(shape[1]))), shape)
+    placing = Sparse(csr_array((ones, (columns, range(shape[1]))), shape))
+    return Block(dense, dtype, own).dense(), placing

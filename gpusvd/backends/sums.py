@@ -4,6 +4,8 @@ A long running sum of equal terms, as in binary or one-hot data, rounds the same
 step, and ends up thousands of ε off. BLAS and NumPy both form such sums on narrow matrices.
 """
 
+from numpy.typing import DTypeLike
+
 from gpusvd.arrays import Array, adjoint
 
 RUN = 64
@@ -23,10 +25,15 @@ def inner(a: Array, b: Array) -> Array:
     """aᴴ·b, for matrices or stacks."""
     if a.ndim > 2 or len(a) <= RUN or not 0 < a.shape[1] * b.shape[1] <= NARROW:
         return adjoint(a) @ b
-    whole = len(a) - len(a) % RUN
-    total = (adjoint(_runs(a[:whole])) @ _runs(b[:whole])).sum(axis=0)
+    return in_runs(a, b, RUN)
+
+
+def in_runs(a: Array, b: Array, run: int, dtype: DTypeLike | None = None) -> Array:
+    """aᴴ·b, as one product for each run of rows. Those are summed in `dtype`."""
+    whole = len(a) - len(a) % run
+    total = (adjoint(_runs(a[:whole], run)) @ _runs(b[:whole], run)).sum(axis=0, dtype=dtype)
     return total if whole == len(a) else total + adjoint(a[whole:]) @ b[whole:]
 
 
-def _runs(x: Array) -> Array:
-    return x.reshape(-1, RUN, x.shape[1])
+def _runs(x: Array, run: int = RUN) -> Array:
+    return x.reshape(-1, run, x.shape[1])

@@ -29,18 +29,33 @@ def doctor() -> None:
             name = f"{blas['internal_api']} {blas['version']} {blas.get('architecture', '')}"
             lines.append(("BLAS", f"{name.strip()}, {blas['num_threads']} threads"))
     default = os.environ.get("GPUSVD_BACKEND")
-    lines.append(("CUDA", _cuda_state()))
+    lines += [("CUDA", text) for text in _cuda_state()]
     lines.append(("Backend", f"{default}, from GPUSVD_BACKEND" if default else "auto"))
+    if memory := os.environ.get("GPUSVD_MEMORY"):
+        lines.append(("Memory", f"{memory} at most, from GPUSVD_MEMORY"))
     for topic, text in lines:
         print(f"{topic:8} {text}")
 
 
-def _cuda_state() -> str:
-    if reason := cuda.why_unavailable():
-        return f"not used: {reason}; {cuda.INSTALL}"
-    card = cuda.Cuda().card()
+def _cuda_state() -> list[str]:
+    try:
+        if reason := cuda.why_unavailable():
+            return [f"not used: {reason}; {cuda.INSTALL}"]
+    except MemoryError:
+        pass  # each card's own line says so
+    return [
+        *(f"cuda:{index} {_card_state(index)}" for index in range(cuda.card_count())),
+        f"auto uses it for arrays on it, and for jobs over {WORTH_A_GPU_SECONDS} s that repay the "
+        "transfer",
+    ]
+
+
+def _card_state(index: int) -> str:
+    try:
+        card = cuda.Cuda(index).card()
+    except (RuntimeError, MemoryError) as error:
+        return f"is not used: {error}"
     return (
-        f"{card.name}, {format_bytes(card.free_bytes)} free, float64 at 1/{card.float64_penalty} "
-        f"speed; auto uses it for CuPy arrays, and for jobs over {WORTH_A_GPU_SECONDS} s that "
-        "repay the transfer"
-    )
+        f"{card.name}, {format_bytes(card.free_bytes)} free, {card.single_rate / 1e12:.0f} TFLOPS, "
+        f"float64 at 1/{card.float64_penalty} speed, link {format_bytes(card.link)}/s"
+    ) + "; TF32 is forced on, so float32 data is multiplied in float64" * card.rounds_products

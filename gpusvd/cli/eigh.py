@@ -25,12 +25,15 @@ def eigh(
     as_json: options.Json = False,
     method: Annotated[str, typer.Option(help="auto, direct, randomized or jacobi.")] = "auto",
     backend: options.Backend = "auto",
+    memory: options.Memory = None,
 ) -> None:
     """Eigenvalues of a symmetric matrix, ascending; with --out, its eigenvectors too."""
     options.protect([file], out, FILES)
     matrix = options.read(file, Selection(None, drop or (), header)).values
     k = options.count_for(matrix, k)
-    result = linalg.eigh(matrix, uplo, k=k, which=which, method=method, backend=backend)
+    result = linalg.eigh(
+        matrix, uplo, k=k, which=which, method=method, backend=backend, memory=memory
+    )
     options.write_factors(out, FILES, result)
     if as_json:
         console.print_json(result.report, shape=matrix.shape, eigenvalues=result.eigenvalues)

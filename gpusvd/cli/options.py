@@ -31,7 +31,10 @@ Header = Annotated[
 Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write results here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
 Method = Annotated[str, typer.Option(help="auto, direct, gram, randomized or jacobi.")]
-Backend = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Backend = Annotated[str, typer.Option(help="auto, cpu, cuda, or a card such as cuda:1.")]
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="The most memory to use beyond the input: 2GB.")
+]
 
 
 def read(path: Path, selection: Selection) -> Table:

@@ -35,6 +35,7 @@ def pca(
     as_json: options.Json = False,
     method: options.Method = "auto",
     backend: options.Backend = "auto",
+    memory: options.Memory = None,
 ) -> None:
     """Principal components of a table, with rows as samples."""
     wanted = None if k is None else _count_or_fraction(k)
@@ -45,7 +46,13 @@ def pca(
     if wanted is None:
         wanted = min(MOST_BY_DEFAULT, *table.values.shape)
     model = analysis.pca(
-        table.values, wanted, scale=scale, whiten=whiten, method=method, backend=backend
+        table.values,
+        wanted,
+        scale=scale,
+        whiten=whiten,
+        method=method,
+        backend=backend,
+        memory=memory,
     )
     present(model, table, out, as_json)
 

@@ -62,7 +62,7 @@ def leading_errors(
 
 
 def centred_operator(x: Array) -> Array:
-    """The centred matrix of a sparse `x` without large offsets, as a `LinearOperator`."""
+    """The centred matrix of an `x` without large offsets, as a `LinearOperator`."""
     from scipy.sparse.linalg import aslinearoperator
 
     x = x.astype(np.float64)

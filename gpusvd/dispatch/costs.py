@@ -8,10 +8,13 @@ import math
 from typing import NamedTuple
 
 from gpusvd.arrays import epsilon
+from gpusvd.backends import CPU
+from gpusvd.backends.cuda import Room
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.operands.source import spare_bytes
 from gpusvd.solvers import gram, krylov
+from gpusvd.solvers.types import Precision
 
 # Factors of n³ and n², with and without vectors.
 SVD_WORK = {True: (24, 9000), False: (14, 3000)}
@@ -37,10 +40,15 @@ class Cost(NamedTuple):
 
     seconds: float
     memory: int
+    #: The seconds of one step, if the method iterates.
+    step: float
+    #: On a card only.
+    room: Room | None = None
+    precision: Precision = "own"
 
 
 class Model:
-    """The costs of one request on one processor, for the matrix turned tall: m ≥ n."""
+    """The costs of one request on the CPU, for the matrix turned tall: m ≥ n."""
 
     def __init__(self, request: Request, processor: Processor) -> None:
         self.request, self.processor, self.goal = request, processor, request.goal
@@ -54,7 +62,7 @@ class Model:
         self.double_rate = processor.double_rate / parts**2
         single = epsilon(request.dtype) > 1e-10
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
-        self.width = 32 if processor.backend == "cuda" else 16 if self.size == 4 else 8
+        self.width = CPU.krylov_width(request.dtype)
         self.input_bytes = math.prod(request.shape) * request.itemsize
         self.stored, self.spare_bytes = None, math.inf
         if request.storage == "sparse":
@@ -64,7 +72,7 @@ class Model:
             self.stored = OPERATOR_ENTRIES * self.m
 
     def cost(self, method: str) -> Cost:
-        """A method's cost, with the transfer of the input if it lives elsewhere."""
+        """A method's cost."""
         seconds, memory = getattr(self, f"_{method}")()
         in_lanes = method == "jacobi" and self.request.suits_lanes
         if self.goal.full_matrices and self.m > self.n and not in_lanes:
@@ -76,10 +84,11 @@ class Model:
             memory += 2 * self.m**2 * self.wide_size * (method != "direct")
         if self.request.center or self.request.scale:
             memory += 16 * self.request.shape[-1] * self.wide_size
-        if self.request.on_device != (self.processor.backend == "cuda"):
-            seconds += self.input_bytes / self.processor.link
-            memory += self.input_bytes
-        return Cost(seconds, int(memory))
+        if self.request.home is not None and self.processor.backend == "cpu":
+            size = self.input_bytes if self.stored is None else self.stored * (self.size + 4)
+            seconds += size / self.processor.link
+            memory += size
+        return Cost(seconds, int(memory), self.iteration_seconds())
 
     def iteration_seconds(self) -> float:
         """One step of the randomized solver."""
@@ -107,26 +116,42 @@ class Model:
         work = krylov.basis_work(self.n, basis, self.width)
         return product_seconds + work / self.double_rate + self.processor.step_seconds
 
+    def _svd_seconds(self, vectors: bool, rate: float) -> float:
+        return self._factorization(self._cubic(SVD_WORK[vectors]), rate)
+
+    def _eigh_seconds(self, vectors: bool, rate: float) -> float:
+        return self._factorization(self._cubic(EIGH_WORK[vectors]), rate)
+
+    def _qr_seconds(self, with_q: bool, rate: float) -> float:
+        return self._factorization(self._cubic(QR_WORK[with_q]) * (self.m - self.n) / self.n, rate)
+
+    def _core_seconds(self) -> float:
+        """The SVD of the triangular factor that `gram` is left with if some values are small."""
+        return self._svd_seconds(True, self.double_rate)
+
+    def _by_blocks(self) -> bool:
+        """Whether `direct` reduces the matrix block by block, and so needs no copy of it."""
+        leading = self.goal.k is not None and self.members == 1
+        return leading and not self.long_vectors and self.m >= 2 * self.n
+
     def _direct(self) -> tuple[float, float]:
         m, n, leading = self.m, self.n, self.goal.k is not None and self.members == 1
-        vectors = self.goal.right or leading
-        by_blocks = leading and not self.long_vectors and m >= 2 * n
+        vectors, by_blocks = self.goal.right or leading, self._by_blocks()
         in_double = by_blocks or (leading and self.request.task == "eigh")
         rate, size = (self.double_rate, self.wide_size) if in_double else (self.rate, self.size)
-        on_stack = self.members > 1 and self.processor.backend == "cpu"
         if self.request.task == "eigh":
-            work, entries = self._cubic(EIGH_WORK[vectors]), (4 if vectors else 1) * n * n
+            seconds, entries = self._eigh_seconds(vectors, rate), (4 if vectors else 1) * n * n
         else:
             with_u = vectors and not by_blocks
-            work = self._cubic(SVD_WORK[vectors]) + self._cubic(QR_WORK[with_u]) * (m - n) / n
+            seconds = self._svd_seconds(vectors, rate) + self._qr_seconds(with_u, rate)
             entries = (0 if by_blocks else 2 * m * n) + (8 * n * n) * vectors
             entries += m * m if self.goal.full_matrices else m * n * with_u
         overhead = self.processor.step_seconds * (1 if leading else 0.3)
-        if on_stack:  # NumPy's LAPACK, which is always in double precision, on every thread
+        if self.members > 1:  # NumPy's LAPACK, which is always in double precision, on every thread
+            work = seconds / self._factorization(1, rate)
             seconds = (1.4 * work + 300 * entries + MEMBER_WORK) * self.members / self.double_rate
             return seconds + overhead, self._results() + entries * size * self.processor.threads
-        seconds = self._factorization(work, rate) * self.members + overhead
-        return seconds, entries * size * self.members
+        return seconds * self.members + overhead, entries * size * self.members
 
     def _results(self) -> int:
         """The bytes of the whole decomposition of every member."""
@@ -148,9 +173,7 @@ class Model:
 
     def _gram(self) -> tuple[float, float]:
         m, n, k = self.m, self.n, self.k
-        # A sparse matrix is read as dense slabs.
-        work = 1.25 * n + 100 if self.stored is None else 2.5 * n + 1500
-        seconds = self._dense_pass(work) + 2 * self.processor.step_seconds
+        seconds = self._dense_pass(self._gram_work()) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
         if gram.iterates(n, self.goal.k or n):
             seconds += krylov.usual_steps(self.k, self.width) * self._step(
@@ -158,15 +181,17 @@ class Model:
             )
         else:
             rate = self.rate if self.long_vectors and k == n else self.double_rate
-            seconds += self._factorization(
-                self._cubic(EIGH_WORK[(self.goal.k or n) > n // 8]), rate
-            )
+            seconds += self._eigh_seconds((self.goal.k or n) > n // 8, rate)
         if self.long_vectors:
             return seconds + self._finish(), memory + self._finish_memory()
         # The last values of a square matrix are small, and values alone have the full contract.
         if k == n and (m < 1.1 * n or (self.goal.k is None and m < 4 * n)):
-            seconds += self._factorization(self._cubic(SVD_WORK[True]), self.double_rate)
+            seconds += self._core_seconds()
         return seconds, memory
+
+    def _gram_work(self) -> float:
+        """Flops for each entry. A sparse matrix is read as dense slabs."""
+        return 1.25 * self.n + 100 if self.stored is None else 2.5 * self.n + 1500
 
     def _randomized(self) -> tuple[float, float]:
         room = krylov.room_for(self.n, self.size, self.spare_bytes)

@@ -5,12 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
-from gpusvd.arrays import Array
+from gpusvd.backends import cuda
 from gpusvd.dispatch import machine
 from gpusvd.dispatch.costs import Model
+from gpusvd.dispatch.device_costs import DeviceModel
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
+from gpusvd.solvers import gram
+from gpusvd.solvers.types import Precision
 
 # Starting CUDA takes about a second, so a job that the CPU finishes sooner than this never asks.
 WORTH_A_GPU_SECONDS = 0.25
@@ -39,6 +43,20 @@ class Route:
     patience: float = math.inf
     #: The flops that one such step is worth.
     step_work: float = math.inf
+    #: On a card: which one, how its memory is used, and the precision in which products start.
+    card: int | None = None
+    room: cuda.Room | None = None
+    precision: Precision = "own"
+
+
+class _Option(NamedTuple):
+    route: Route
+    #: The lowest is tried first.
+    rank: tuple[bool, float]
+    budget: float
+    #: The seconds and the flops of one step of its iteration.
+    step: float
+    step_work: float
 
 
 @dataclass(frozen=True)
@@ -67,19 +85,19 @@ class Plan:
         return f"{self.method} on {self.backend}, about {format_bytes(self.memory)}: {self.reason}"
 
 
-def plan_here(request: Request, like: Array | None = None) -> Plan:
-    """The plan on this machine. `like` is the input, which may be on a device."""
+def plan_here(request: Request) -> Plan:
+    """The plan on this machine."""
     *stack, rows, columns = request.shape
     square = max(rows, columns) ** 2 if request.goal.full_matrices else rows * columns
     entries = math.prod(stack) * square
     small = entries <= SMALL_ENTRIES
     cpu = machine.ANY_CPU if small else machine.this_cpu()
-    if request.backend == "cuda" or (request.backend == "auto" and request.on_device):
-        return choose(request, cpu, machine.this_gpu(like))
+    if request.backend == "cuda" or (request.backend == "auto" and request.home is not None):
+        return choose(request, cpu, machine.this_gpu(request.card))
     gpu = None
     if request.backend == "auto" and not small and _worth_a_gpu(request, cpu):
-        # No CUDA here, or it has stopped working, as it does in a forked child.
-        with suppress(RuntimeError):
+        # No CUDA here, or the card is full, or has stopped working, as it does in a forked child.
+        with suppress(RuntimeError, MemoryError):
             gpu = machine.this_gpu(None)
     return choose(request, cpu, gpu)
 
@@ -93,81 +111,118 @@ def _worth_a_gpu(request: Request, cpu: Processor) -> bool:
 @lru_cache(maxsize=256)
 def choose(request: Request, cpu: Processor, gpu: Processor | None) -> Plan:
     """The plan on a given machine: a pure function."""
-    on_gpu_only = gpu is not None and (request.backend == "cuda" or request.on_device)
-    processors = [p for p in (None if on_gpu_only else cpu, gpu) if p is not None]
-    models = {p.backend: Model(request, p) for p in (cpu, gpu) if p is not None}
-    pairs = [(p.backend, method) for p in processors for method in _methods(request, p)]
-    options = sorted(
-        (Route(backend, method, *models[backend].cost(method)) for backend, method in pairs),
-        key=lambda route: route.seconds,
-    )
-    if request.storage != "dense":
-        # Whoever holds a matrix this way does so to save memory, so that comes before speed.
-        lean = min(route.memory for route in options) + min(models["cpu"].spare_bytes, LEAN_BYTES)
-        options.sort(key=lambda route: route.memory > lean)
-    if request.method == "auto" and on_gpu_only:
-        options.append(Route("cpu", "direct", *models["cpu"].cost("direct")))
-    fitting = [r for r in options if r.memory <= _budget(request, models[r.backend].processor)]
-    if not fitting or (on_gpu_only and fitting[0].backend == "cpu" and request.backend == "cuda"):
-        least = min(options[: len(pairs)], key=lambda route: route.memory)
-        raise MemoryError(_too_large(request, least, models[least.backend].processor))
-    return Plan(_chain(fitting, models), _reason(request, options, fitting))
+    on_cpu = _options(request, Model(request, cpu))
+    budget = _budget(request, gpu) if gpu else 0
+    on_gpu = _options(request, DeviceModel(request, gpu, budget)) if gpu else []
+    if gpu and request.backend == "cuda":
+        # The accuracy contract ends at LAPACK, whichever backend was asked for.
+        options = on_gpu + [
+            o for o in on_cpu if (request.method, o.route.method) == ("auto", "direct")
+        ]
+    elif gpu and request.home is not None:
+        options = on_gpu + on_cpu
+    else:
+        options = sorted(on_cpu + on_gpu, key=lambda option: option.rank)
+    fitting = [option for option in options if option.route.memory <= option.budget]
+    required = on_gpu if request.backend == "cuda" and on_gpu else options
+    if not any(option in fitting for option in required):
+        least = min(required, key=lambda option: option.route.memory)
+        raise MemoryError(_too_large(request, least))
+    routes = [option.route for option in fitting]
+    return Plan(_chain(request, fitting), _reason(request, options[0].route, routes))
+
+
+def _options(request: Request, model: Model) -> list[_Option]:
+    """A processor's routes, best first."""
+    processor = model.processor
+    costs = {method: model.cost(method) for method in _methods(request, processor)}
+    # A matrix is held as sparse or as an operator to save memory, so that comes before speed.
+    allowance = math.inf if request.storage == "dense" else min(model.spare_bytes, LEAN_BYTES)
+    lean = min((cost.memory for cost in costs.values()), default=0) + allowance
+    options = []
+    for method, (seconds, memory, step, room, precision) in costs.items():
+        route = Route(processor.backend, method, seconds, memory)
+        route = replace(route, card=processor.card, room=room, precision=precision)
+        rank, budget = (memory > lean, seconds), _budget(request, processor)
+        options.append(_Option(route, rank, budget, step, step * model.double_rate))
+    return sorted(options, key=lambda option: option.rank)
 
 
 def _methods(request: Request, processor: Processor) -> list[str]:
     if request.method != "auto":
         return [request.method]
-    goal = request.goal
+    goal, on_cpu = request.goal, processor.backend == "cpu"
     useful = {
         "randomized": goal.share is not None or (goal.k or math.inf) < min(request.shape[-2:]),
         "gram": request.storage != "operator",
-        "jacobi": processor.backend == "cpu" and request.suits_lanes,
+        "jacobi": on_cpu and request.suits_lanes,
     }
+    if not on_cpu:
+        size = min(request.shape[-2:])
+        eigh_works = cuda.eigh_is_reliable((size, size))
+        svd_works = cuda.svd_is_reliable(request.shape, goal.full_matrices)
+        useful["direct"] = svd_works if request.task == "svd" else eigh_works
+        useful["gram"] = eigh_works or gram.iterates(size, goal.k or size)
     return [method for method in request.methods if useful.get(method, True)]
 
 
 def _budget(request: Request, processor: Processor) -> float:
-    return request.memory or processor.free_bytes
+    if processor.backend == "cpu":  # the host can swap, so a budget above what is free stands
+        return request.memory or processor.free_bytes
+    return min(request.memory or math.inf, processor.free_bytes)
 
 
-def _chain(routes: list[Route], models: dict[str, Model]) -> tuple[Route, ...]:
+def _chain(request: Request, options: list[_Option]) -> tuple[Route, ...]:
     """The routes up to LAPACK on the CPU, after which nothing would do better."""
     chain: list[Route] = []
-    for route, following in pairwise(routes):
+    for (route, _, _, step, work), following in pairwise(options):
         if (route.backend, route.method) == ("cpu", "direct"):
             return (*chain, route)
-        model = models[route.backend]
-        step = model.iteration_seconds()
-        patience, work = following.seconds / step, step * model.double_rate
-        chain.append(replace(route, patience=patience, step_work=work))
-    return (*chain, routes[-1])
+        # A named method would do no better on the other backend, so it keeps trying on this one.
+        if request.method == "auto":
+            route = replace(route, patience=following.route.seconds / step, step_work=work)
+        chain.append(route)
+    return (*chain, options[-1].route)
 
 
-def _reason(request: Request, options: list[Route], fitting: list[Route]) -> str:
+def _reason(request: Request, first: Route, fitting: list[Route]) -> str:
     best, *others = fitting
     if request.method != "auto":
         reason = f"method={request.method!r} was asked for"
     else:
         reason = WHY[best.method].format(n=min(request.shape[-2:]), k=request.goal.k)
+    reason += _on_the_card(request, best)
     if others and others[0].seconds > best.seconds:
         ratio = others[0].seconds / best.seconds
         reason += (
             f"; {others[0].method} on {others[0].backend} would take about {ratio:.1f}× as long"
         )
-    if options[0] != best:
-        needs = format_bytes(options[0].memory)
-        reason += f"; {options[0].method} on {options[0].backend} needs {needs}, which does not fit"
+    if first != best:
+        needs = format_bytes(first.memory)
+        reason += f"; {first.method} on {first.backend} needs {needs}, which does not fit"
+    elif best.backend == "cpu" and request.backend == "cuda":
+        reason += "; cuSOLVER is not known to be right at this size"
     return reason
 
 
-def _too_large(request: Request, least: Route, processor: Processor) -> str:
+def _on_the_card(request: Request, route: Route) -> str:
+    if route.room is None:
+        return ""
+    notes = f"; on cuda:{route.card}"
+    if math.isfinite(kept := route.room.kept_bytes):
+        notes += f", which keeps {format_bytes(kept)} of the input and streams the rest"
+    return notes + "; float32 products first, then float64" * (route.precision == "single")
+
+
+def _too_large(request: Request, option: _Option) -> str:
+    least = option.route
     if request.goal.full_matrices and request.shape[-1] != request.shape[-2]:
         advice = "pass full_matrices=False"
     else:
         advice = "ask for fewer values with k=" if request.goal.k != 1 else "allow more memory"
     return (
         f"{request.task} of shape {request.shape} needs about {format_bytes(least.memory)} on "
-        f"{least.backend}, but {format_bytes(_budget(request, processor))} is available; {advice}"
+        f"{least.backend}, but {format_bytes(option.budget)} is available; {advice}"
     )
 
 

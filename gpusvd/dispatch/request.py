@@ -13,7 +13,6 @@ from gpusvd.operands.inputs import Input, Storage
 from gpusvd.solvers import SOLVERS, Goal, contract, stacks
 
 Task = Literal["svd", "eigh"]
-BACKENDS = ("auto", "cpu", "cuda")
 
 
 class How(TypedDict, total=False):
@@ -34,7 +33,8 @@ class Request(NamedTuple):
     dtype: DType
     #: Bytes per entry as the data is stored.
     itemsize: int
-    on_device: bool
+    #: The card that holds the input, or None for the host.
+    home: int | None
     goal: Goal
     center: bool
     scale: bool
@@ -44,6 +44,12 @@ class Request(NamedTuple):
     storage: Storage = "dense"
     #: The entries that a sparse matrix holds.
     stored: int = 0
+    #: The card that `backend` names, or else the input's.
+    card: int | None = None
+
+    def on_card(self, index: int | None) -> bool:
+        """Whether the input is on this card already."""
+        return self.home is not None and self.home == index
 
     @property
     def methods(self) -> list[str]:
@@ -67,20 +73,30 @@ def make_request(
 ) -> Request:
     """Check the caller's options and fill in the defaults."""
     shape, dtype, itemsize = data.array.shape, data.dtype, data.array.itemsize
-    on_device = cuda.holds(data.array)
+    home = cuda.card_of(data.array)
     if unknown := how.keys() - How.__optional_keys__:
         raise TypeError(f"unexpected keyword {min(unknown)!r}")
     seed, tol = _seed(how.get("seed", 0)), _tol(how.get("tol"), dtype)
     if goal.k is not None or seed != goal.seed:
         goal = goal._replace(seed=seed, tol=0.0 if goal.k is None else tol)
-    method, backend = how.get("method", "auto"), _backend(how.get("backend", "auto"))
+    method, (backend, card) = how.get("method", "auto"), _backend(how.get("backend", "auto"))
     if method == "jacobi":
         goal, backend = goal._replace(relative=True), _only_cpu(how, "method='jacobi'")
-    memory = parse_bytes(how.get("memory"))
+    memory, storage = _memory(how.get("memory")), data.storage
+    options = (center, scale, method, backend, memory)
     request = Request(
-        task, shape, dtype, itemsize, on_device, goal, center, scale, method, backend, memory
+        task,
+        shape,
+        dtype,
+        itemsize,
+        home,
+        goal,
+        *options,
+        storage,
+        0,
+        home if card is None else card,
     )
-    if (storage := data.storage) != "dense":
+    if storage != "dense":
         request = _for_storage(request, data, storage, how)
     if method != "auto" and method not in request.methods:
         what = f"{task} of a stack" if len(shape) > 2 else task
@@ -96,8 +112,9 @@ def _for_storage(request: Request, data: Input, storage: Storage, how: How) -> R
         raise InputError(
             f"{what} needs k=, the number of values to compute, up to {min(request.shape)}"
         )
-    stored = data.array.stored if storage == "sparse" else 0
-    return request._replace(backend=_only_cpu(how, what), storage=storage, stored=stored)
+    if storage == "sparse":
+        return request._replace(stored=data.array.stored)
+    return request._replace(backend=_only_cpu(how, what))
 
 
 def checked_count(k: object, shape: tuple[int, ...]) -> int | None:
@@ -110,10 +127,8 @@ def checked_count(k: object, shape: tuple[int, ...]) -> int | None:
     return int(k)
 
 
-def parse_bytes(size: float | str | None) -> int | None:
+def parse_bytes(size: float | str, what: str = "memory") -> int:
     """A number of bytes, given as a number or as text such as "2GB" or "512 MiB"."""
-    if size is None:
-        return None
     amount = size
     if isinstance(size, str) and (
         match := re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", size.lower())
@@ -121,22 +136,32 @@ def parse_bytes(size: float | str | None) -> int | None:
         number, prefix, binary = match.groups()
         amount = float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
     if not isinstance(amount, numbers.Real) or not 1 <= float(amount) < math.inf:
-        raise InputError(f"memory must be a number of bytes or a size such as '2GB', not {size!r}")
+        raise InputError(f"{what} must be a number of bytes or a size such as '2GB', not {size!r}")
     return int(float(amount))
 
 
-def _backend(name: str) -> str:
+def _memory(size: float | str | None) -> int | None:
+    if size is not None:
+        return parse_bytes(size)
+    default = os.environ.get("GPUSVD_MEMORY")
+    return parse_bytes(default, "GPUSVD_MEMORY") if default else None
+
+
+def _backend(name: str) -> tuple[str, int | None]:
+    """The backend, and the card if one is named."""
     what = "backend"
     if name == "auto":
         name, what = os.environ.get("GPUSVD_BACKEND") or "auto", "GPUSVD_BACKEND"
-    if name not in BACKENDS:
-        raise InputError(f"{what} must be one of {list(BACKENDS)}, not {name!r}")
-    return name
+    if name in ("auto", "cpu", "cuda"):
+        return name, None
+    if isinstance(name, str) and (match := re.fullmatch("cuda:([0-9]+)", name)):
+        return "cuda", int(match[1])
+    raise InputError(f"{what} must be 'auto', 'cpu', 'cuda' or a card like 'cuda:1', not {name!r}")
 
 
 def _only_cpu(how: How, what: str) -> str:
-    if how.get("backend") == "cuda":
-        raise InputError(f"{what} runs on the CPU only; leave out backend='cuda'")
+    if (backend := how.get("backend", "auto")).startswith("cuda"):
+        raise InputError(f"{what} runs on the CPU only; leave out backend={backend!r}")
     return "cpu"
 
 

@@ -1,20 +1,22 @@
 """Run a plan: try each route until one passes its check."""
 
 import time
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
-from gpusvd import backends
 from gpusvd.arrays import Array, DType, epsilon, real_type
-from gpusvd.backends import Backend
+from gpusvd.backends import CPU, Backend, cuda, home_of, move
+from gpusvd.backends.cuda import memory
 from gpusvd.dispatch.planner import Route, plan_here
-from gpusvd.dispatch.report import Abandoned, Report
+from gpusvd.dispatch.recovery import Recovery
+from gpusvd.dispatch.report import Report
 from gpusvd.dispatch.request import Request
 from gpusvd.errors import ConvergenceError, InputError
 from gpusvd.operands import Operand, operand_of
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.operand import Tally
 from gpusvd.operands.scaling import Scaling
-from gpusvd.solvers import SOLVERS, Solution, signs, stacks
+from gpusvd.solvers import SOLVERS, Goal, Solution, signs, stacks
 
 
 class Outcome(NamedTuple):
@@ -28,68 +30,98 @@ class Outcome(NamedTuple):
 
 def run(request: Request, data: Input, with_scaling: bool = False) -> Outcome:
     """Plan and compute a request."""
-    started, tally = time.perf_counter(), Tally()
-    plan, home = plan_here(request, data.array), backends.home_of(data.array)
-    abandoned: list[Abandoned] = []
-    operands: dict[str, Operand] = {}
-    for route in plan.routes:
-        backend = backends.named(route.backend, data.array)
+    started, work = time.perf_counter(), _Work(request, data)
+    plan = plan_here(request)
+    recovery = Recovery(request, plan.routes)
+    while recovery.waiting:
+        route = recovery.waiting.pop(0)
+        failures = CPU.failures if route.room is None else cuda.Cuda.failures
         try:
-            with backend.session(request.shape):
-                found = _solve(request, route, backend, data, operands, tally)
-                found = _finish(request, backend, home, found)
-                scaling = operands[backend.name].scaling if with_scaling else None
+            found, scaling = work.attempt(route, with_scaling)
         except InputError:
             raise
-        except backend.failures as error:
-            abandoned.append(Abandoned(route.backend, route.method, str(error) or repr(error)))
+        except failures as error:
+            recovery.note(route, error)
             continue
+        work.release(route)
+        recovery.warn_of_handover(route)
+        abandoned = tuple(recovery.abandoned)
         reason = "the routes before it were given up on" if abandoned else plan.reason
         # Rounding the result to its type leaves about this much, however exact it was.
         residual = max(float(found.residual), epsilon(request.dtype))
-        seconds = time.perf_counter() - started
-        report = Report(
-            route.backend, route.method, reason, residual, tally.passes, seconds, tuple(abandoned)
-        )
+        seconds, passes = time.perf_counter() - started, work.tally.passes
+        report = Report(route.backend, route.method, reason, residual, passes, seconds, abandoned)
         return Outcome(found, report, scaling)
-    raise ConvergenceError(f"no route met the accuracy contract ({'; '.join(map(str, abandoned))})")
+    tried = "; ".join(map(str, recovery.abandoned))
+    if recovery.only_memory:
+        raise MemoryError(f"every route ran out of memory ({tried})")
+    raise ConvergenceError(f"no route met the accuracy contract ({tried})")
 
 
-def _solve(
-    request: Request,
-    route: Route,
-    backend: Backend,
-    data: Input,
-    operands: dict[str, Operand],
-    tally: Tally,
-) -> Solution:
-    goal = request.goal
-    if route.patience != goal.patience:
-        goal = goal._replace(patience=route.patience, step_work=route.step_work)
-    if len(request.shape) > 2:
-        tally.passes += 1
-        stack = data._replace(array=backends.move(data.array, backend))
-        return stacks.solve(request.task, route.method, backend, stack, goal)
-    # A later route on the same backend finds the data uploaded and the means measured.
-    if backend.name not in operands:
-        operands[backend.name] = operand_of(backend, data, request.center, request.scale, tally)
-    return SOLVERS[request.task][route.method](operands[backend.name], goal)
+class _Work:
+    """What the routes of one request share."""
+
+    def __init__(self, request: Request, data: Input) -> None:
+        self.request, self.data, self.tally = request, data, Tally()
+        #: The last route's operand, and the room that it was made for.
+        self.operand: Operand | None = None
+        self.room: cuda.Room | None = None
+        self.cap: memory.Cap | None = None
+
+    def attempt(self, route: Route, with_scaling: bool) -> tuple[Solution, Scaling | None]:
+        """A route's result, where the input lives."""
+        request, goal = self.request, self.request.goal
+        if route.patience != goal.patience or route.precision != goal.precision:
+            goal = goal._replace(
+                patience=route.patience, step_work=route.step_work, precision=route.precision
+            )
+        backend = CPU if route.room is None else cuda.Cuda(route.card, route.room)
+        with backend.session(request.shape), self._capped(route):
+            if len(request.shape) > 2:
+                return self._solve_stack(route, backend, goal), None
+            # A later route in the same room finds the data uploaded and the means measured.
+            if self.operand is None or self.room != route.room:
+                self.operand, self.room = None, route.room
+                options = (request.center, request.scale, self.tally)
+                self.operand = operand_of(backend, self.data, *options)
+            found = _finish(request, SOLVERS[request.task][route.method](self.operand, goal))
+            signs.apply(backend.xp, found)
+            return self._at_home(found, backend), self.operand.scaling if with_scaling else None
+
+    def _capped(self, route: Route) -> AbstractContextManager[Any]:
+        if route.room is None or self.request.memory is None:
+            return nullcontext()
+        self.cap = self.cap or memory.Cap(self.request.memory)
+        return self.cap.enforced()
+
+    def _solve_stack(self, route: Route, backend: Backend, goal: Goal) -> Solution:
+        """Its members get their signs while they are in the cache."""
+        self.tally.passes += 1
+        data = self.data
+        if self.request.home is not None and self.request.home != route.card:
+            data = data._replace(array=move(data.array, CPU))
+        found = stacks.solve(self.request.task, route.method, backend, data, goal)
+        return self._at_home(_finish(self.request, found), home_of(data.array))
+
+    def _at_home(self, found: Solution, place: Backend) -> Solution:
+        home = home_of(self.data.array)
+        return found if place.place == home.place else found.on(home)
+
+    def release(self, route: Route) -> None:
+        """Let go of the card's memory, unless the caller works with CuPy and so shares its pool."""
+        if route.room is not None and (self.request.home is None or self.data.library):
+            self.operand = None
+            memory.release(route.card)
 
 
-def _finish(request: Request, backend: Backend, home: Backend, found: Solution) -> Solution:
-    """Keep what was asked for, in the result's type, with signs settled, where the input lives."""
+def _finish(request: Request, found: Solution) -> Solution:
+    """Keep what was asked for, in the result's type."""
     goal, dtype = request.goal, request.dtype
     left = _owned(found.left, dtype, goal.k) if goal.left else None
     right = _owned(found.right, dtype, goal.k) if goal.right else None
     values = _owned(found.values, real_type(dtype), goal.k)
     if not max(values.max(), -values.min()) < float("inf"):
         raise InputError(f"the input's values are too large: the result overflows {dtype}")
-    found = Solution(left, values, right, found.residual)
-    if len(request.shape) == 2:  # the members of a stack got theirs while they were in the cache
-        signs.apply(backend.xp, found)
-    if backend.place == home.place:
-        return found
-    left, values, right = (None if a is None else backends.move(a, home) for a in found[:3])
     return Solution(left, values, right, found.residual)
 
 

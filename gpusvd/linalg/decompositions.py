@@ -54,8 +54,9 @@ def svd(
         svd_request(data, k, compute_uv, full_matrices, how), data
     )
     if not compute_uv:
-        return values
-    result = SVDResult(left, values, adjoint(right))
+        return data.hand_over(values)
+    with home_of(values).current():
+        result = SVDResult(*map(data.hand_over, (left, values, adjoint(right))))
     result.report = report
     return result
 
@@ -87,8 +88,9 @@ def eigh(
     >>> w
     array([1., 3.])
     """
-    found, report, _ = _run_eigh(a, UPLO, k, which, True, how)
-    result = EighResult(found.values, found.right)
+    data = as_input(a)
+    found, report, _ = _run_eigh(data, UPLO, k, which, True, how)
+    result = EighResult(data.hand_over(found.values), data.hand_over(found.right))
     result.report = report
     return result
 
@@ -106,7 +108,8 @@ def eigvalsh(
     >>> eigvalsh([[2.0, 1.0], [1.0, 2.0]], k=1).round(9)
     array([3.])
     """
-    return _run_eigh(a, UPLO, k, which, False, how).solution.values
+    data = as_input(a)
+    return data.hand_over(_run_eigh(data, UPLO, k, which, False, how).solution.values)
 
 
 def svd_request(data: Input, k: object, vectors: bool, full_matrices: bool, how: How) -> Request:
@@ -128,9 +131,8 @@ def eigh_request(data: Input, k: object, vectors: bool, which: Which, how: How) 
 
 
 def _run_eigh(
-    a: Any, triangle: str | None, k: int | None, which: Which, vectors: bool, how: How
+    data: Input, triangle: str | None, k: int | None, which: Which, vectors: bool, how: How
 ) -> Outcome:
-    data = as_input(a)
     request, home = eigh_request(data, k, vectors, which, how), home_of(data.array)
     if triangle not in (None, "L", "U", "l", "u"):
         raise InputError(f"UPLO must be None, 'L' or 'U', not {triangle!r}")

@@ -1,10 +1,11 @@
 """Matrices as the solvers see them: a few passes over centred and scaled row blocks."""
 
-from gpusvd.backends import Backend, move
+from gpusvd.backends import CPU, Backend, home_of, move
 from gpusvd.operands.implicit_operand import ImplicitOperand, ImplicitSource
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.operand import Operand, Tally
 from gpusvd.operands.source import Dense, Source, SparseSource
+from gpusvd.operands.streamed import Streamed
 
 __all__ = ["Dense", "Operand", "Source", "operand_of"]
 
@@ -17,6 +18,10 @@ def operand_of(
     tally: Tally | None = None,
 ) -> Operand:
     """The caller's matrix as an operand on a backend."""
-    kind = {"dense": Dense, "sparse": SparseSource, "operator": ImplicitSource}[data.storage]
-    source = kind(backend, move(data.array, backend), data.dtype, data.names)
-    return (ImplicitOperand if kind is ImplicitSource else Operand)(source, center, scale, tally)
+    kinds = {"dense": Dense, "sparse": SparseSource, "operator": ImplicitSource}
+    kind, dtype = kinds[data.storage], backend.working_type(data.dtype)
+    if kind is Dense and backend is not CPU and home_of(data.array).place != backend.place:
+        source = Streamed(backend, move(data.array, CPU), dtype, data.names)
+        return Operand(source, center, scale, tally)
+    here = kind(backend, move(data.array, backend), dtype, data.names)
+    return (ImplicitOperand if kind is ImplicitSource else Operand)(here, center, scale, tally)

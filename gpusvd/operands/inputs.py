@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpusvd.arrays import Array, DType, slabs
-from gpusvd.backends import Backend, cuda
+from gpusvd.backends import Backend, cuda, exchange
+from gpusvd.backends.exchange import Library
 from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError
 from gpusvd.operands.implicit import Implicit, is_operator
@@ -24,24 +25,33 @@ class Input(NamedTuple):
     #: The type of the results.
     dtype: DType
     names: Names | None = None
+    #: The library that the results go back to, if not NumPy or CuPy.
+    library: Library | None = None
 
     @property
     def storage(self) -> Storage:
         """How the numbers are held."""
-        kinds: dict[type, Storage] = {Sparse: "sparse", Implicit: "operator"}
-        return kinds.get(type(self.array), "dense")
+        if isinstance(self.array, Sparse):
+            return "sparse"
+        return "operator" if isinstance(self.array, Implicit) else "dense"
+
+    def hand_over(self, result: Array) -> Any:
+        """A result as the kind of array that the caller passed."""
+        return exchange.hand_over(result, self.library)
 
 
 def as_input(a: Any) -> Input:
-    """Accept an array, a data frame, nested lists, or a SciPy sparse matrix or operator."""
-    names = None
-    if type(a) is not np.ndarray and not cuda.holds(a):
+    """Accept an array or tensor, a data frame, nested lists, or a sparse matrix or operator."""
+    names = library = None
+    if type(a) is not np.ndarray:
+        library, a = exchange.library_of(a), exchange.native(a)
         if hasattr(a, "columns") and hasattr(a, "dtypes"):
             names = tuple(map(str, a.columns))
-        a = _as_host_array(a)
+        if cuda.card_of(a) is None:
+            a = _as_array(a)
     if a.ndim < 2:
         raise InputError(f"expected a matrix, but the input has shape {a.shape}")
-    return Input(a, result_type(a.dtype), names)
+    return Input(a, result_type(a.dtype), names, library)
 
 
 def as_matrix(a: Any) -> Input:
@@ -65,15 +75,16 @@ def result_type(dtype: DType) -> DType:
     raise InputError(f"cannot decompose data of type {dtype}; convert it to float32 or float64")
 
 
-def _as_host_array(a: Any) -> Array:
-    if is_sparse(a):
+def _as_array(a: Any) -> Array:
+    if is_sparse(a) or cuda.is_device_sparse(a):
         if a.ndim != 2:
             raise InputError(f"expected a matrix, but the sparse input has shape {a.shape}")
-        return Sparse(a)
+        return Sparse(a) if is_sparse(a) else cuda.DeviceSparse(a)
     if is_operator(a):
         return Implicit(a)
     if hasattr(a, "tocsr"):
-        raise InputError(f"sparse input must be SciPy's, not {type(a).__module__}'s; convert it")
+        maker = type(a).__module__
+        raise InputError(f"sparse input must be SciPy's or CuPy's, not {maker}'s; convert it")
     if isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
         raise InputError("the input has masked entries; fill or drop them first")
     pandas = sys.modules.get("pandas")

@@ -2,22 +2,23 @@
 
 import copy
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, adjoint, conjugate, slabs, wide_type
+from gpusvd.arrays import Array, DType, slabs, wide_type
 from gpusvd.backends import Affine, Backend, Block
 from gpusvd.backends.base import add_pairs
 from gpusvd.errors import InputError
 from gpusvd.operands import scaling as scalings
+from gpusvd.operands.first_gram import Gram, first_gram
 from gpusvd.operands.inputs import require_finite
 from gpusvd.operands.scaling import Scaling, make_affine
 from gpusvd.operands.source import Dense, Source
 
-# Entries of A·V that `gram_of_product` holds at a time.
+# Entries of A·V that `gram_of_product` holds at a time on the CPU.
 PRODUCT_ENTRIES = 5 << 19
 
 
@@ -75,16 +76,23 @@ class Operand:
         flipped._affine = affine and affine.transposed()
         return flipped
 
+    def in_single(self) -> "Operand":
+        """A, with its products in single precision."""
+        affine, rough = self._affine, copy.copy(self)
+        rough.dtype = np.dtype(np.complex64 if self.dtype.kind == "c" else np.float32)
+        rough._affine = affine
+        return rough
+
     def whole(self, dtype: DType) -> tuple[Array, float]:
         """The matrix as one array, and the gain in it. The caller must not write to it."""
         plain = not (self.center or self.scale)
         blocks = self._blocks(None if plain else self._affine, dtype)
-        matrix = self._stack([block.dense() for _, block in blocks])
+        matrix = self._stack(blocks, self.backend.dense)
         return matrix, 1.0 if plain else self.scaling.gain
 
     def times(self, right: Array) -> Array:
         """A·right."""
-        return self._stack([self.backend.times(block, right) for _, block in self._scaled()])
+        return self._stack(self._scaled(), lambda block: self.backend.times(block, right))
 
     def adjoint_times(self, left: Array) -> Array:
         """Aᴴ·left."""
@@ -111,20 +119,29 @@ class Operand:
         parts = (self.backend.triangular(block) for _, block in self._scaled())
         return reduce(self.backend.merge_triangular, parts)
 
-    def gram(self, probes: Array, dtype: DType) -> tuple[Array, Array]:
-        """AᴴA from products in `dtype`, and Aᴴ·(A·probes) from products in double precision."""
-        if self._scaling is None and not self.scale and (found := self._first_gram(probes, dtype)):
-            return found
-        gram, side = self._gram(self._affine, probes, dtype)
-        return gram, side[:, :-1]
+    def gram(self, probes: Array, dtype: DType) -> Gram:
+        """AᴴA from products in `dtype`."""
+
+        def blocks(affine: Affine | None) -> Iterator[Block]:
+            return (block for _, block in self._blocks(affine, dtype))
+
+        # Scaling in the same pass takes more arithmetic, so it pays only if passes are slow.
+        at_once = not self.scale or (self.center and self.source.is_slow)
+        at_once &= self._scaling is None
+        if at_once and (found := first_gram(self.source, blocks, probes, self.center, self.scale)):
+            self._scaling = found[0]
+            return found[1]
+        gram, side = reduce(add_pairs, (self.backend.gram(b, probes) for b in blocks(self._affine)))
+        return Gram(gram, probes, side[:, :-1])
 
     def gram_of_product(self, right: Array) -> Array:
         """(A·right)ᴴ·(A·right) in double precision, without storing A·right."""
-        backend, slab = self.backend, PRODUCT_ENTRIES // right.shape[1]
+        backend = self.backend
+        entries = backend.slab_bytes // 16 if backend.queues_work else PRODUCT_ENTRIES
         parts = (
             backend.gram(Block.of(backend.times(block.rows(rows), right)))[0]
             for _, block in self._blocks(self._affine, wide_type(self.dtype))
-            for rows in slabs(len(block.data), slab)
+            for rows in slabs(len(block.data), entries // right.shape[1])
         )
         return reduce(operator.iadd, parts)
 
@@ -141,41 +158,23 @@ class Operand:
     def _scaled(self) -> Iterator[tuple[slice, Block]]:
         return self._blocks(self._affine, self.dtype)
 
-    def _stack(self, parts: list[Array]) -> Array:
-        return parts[0] if len(parts) == 1 else self.backend.xp.concatenate(parts)
-
-    def _gram(self, affine: Affine | None, probes: Array, dtype: DType) -> tuple[Array, Array]:
-        parts = (self.backend.gram(block, probes) for _, block in self._blocks(affine, dtype))
-        return reduce(add_pairs, parts)
-
-    def _first_shift(self) -> Array:
-        if self.center or self.scale:
-            return scalings.estimate_mean(self.source)
-        return np.zeros(self.shape[1], wide_type(self.dtype))
-
-    def _first_gram(self, probes: Array, dtype: DType) -> tuple[Array, Array] | None:
-        """`gram` and the means in one pass. None if the data is too large or small to square."""
-        backend, rows, shift = self.backend, self.shape[0], self._first_shift()
-        ones = np.ones(len(shift))
-        gram, side = self._gram(make_affine(backend, shift, 0 * ones, ones), probes, dtype)
-        squares = backend.get(gram.diagonal().real)
-        if not scalings.is_safe(np.sqrt(squares.max())):
-            return None
-        images, conjugate_sums = side[:, :-1], side[:, -1:]
-        moments = (conjugate(backend.get(conjugate_sums))[:, 0], squares, ones)
-        found = scalings.from_moments(rows, self.dtype, shift, moments, self.center, False)
-        if found.gain != 1:
-            return None
-        if self.center:
-            offset = adjoint(conjugate_sums) / rows
-            for part in slabs(len(gram), backend.slab_bytes // gram[0].nbytes):
-                gram[part] -= conjugate_sums[part] * offset
-            images = images - conjugate_sums * (offset @ probes)
-        self._scaling = found
-        return gram, images
+    def _stack(
+        self, blocks: Iterator[tuple[slice, Block]], work: Callable[[Block], Array]
+    ) -> Array:
+        """The rows that each block gives, as one array."""
+        result = None
+        for rows, block in blocks:
+            part = work(block)
+            if len(part) == self.shape[0]:
+                result = part
+            else:
+                if result is None:
+                    result = self.backend.xp.empty((self.shape[0], part.shape[1]), part.dtype)
+                result[rows] = part
+        return result
 
     def _measure(self) -> Scaling:
-        shift = self._first_shift()
+        shift = scalings.first_shift(self.source, self.center or self.scale)
         gains = np.ones(len(shift))
         sums, squares, peaks = self._moments(shift, gains)
         if not np.isfinite(squares).all():

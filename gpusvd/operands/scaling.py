@@ -42,13 +42,14 @@ class Scaling(NamedTuple):
 
 def make_affine(backend: Backend, shift: Array, remainder: Array, factor: Array) -> Affine | None:
     """The map (x - shift - remainder)·factor on a backend, or None if it changes nothing."""
-    only_shifts = bool(not remainder.any() and (factor == 1).all())
+    scales = bool((factor != 1).any())
+    only_shifts = not (scales or remainder.any())
     if only_shifts and not shift.any():
         return None
     # The block's type may be too short for the shift, which then leaves a remainder.
     only_shifts &= bool((shift == shift.real.astype(np.float32)).all())
     shift, remainder, factor = (backend.put(part[None]) for part in (shift, remainder, factor))
-    return Affine(shift, remainder, factor, only_shifts)
+    return Affine(shift, remainder, factor, only_shifts, scales)
 
 
 def gain_for(size: Array, dtype: DType) -> Array:
@@ -63,12 +64,14 @@ def is_safe(size: Array) -> Array:
     return (size > 1 / SAFE_NORM) & (size < SAFE_NORM)
 
 
-def estimate_mean(source: Source) -> Array:
-    """A first estimate of the column means, to subtract before anything is squared.
+def first_shift(source: Source, center: bool) -> Array:
+    """A first estimate of the column means, to subtract before anything is squared; or zeros.
 
     It is exact for a constant column, and is a number of the source's type.
     """
-    rows = source.backend.get(source.sample(min(256, max(4, SAMPLE_ENTRIES // source.shape[1]))))
+    if not center:
+        return np.zeros(source.shape[1], wide_type(source.dtype))
+    rows = source.sample(min(256, max(4, SAMPLE_ENTRIES // source.shape[1])))
     sample = rows.astype(wide_type(source.dtype))
     first = sample[0].copy()
     sample -= first

@@ -23,12 +23,14 @@ class Source(Protocol):
     names: Names | None
     #: What a solver should take at most beyond its result, in bytes.
     spare_bytes: float
+    #: Whether fetching the blocks takes longer than a pass's arithmetic.
+    is_slow: bool
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
-        """Each block with the rows that it covers, always in the same order."""
+        """Each block with the rows that it covers, in order. One is valid until the next comes."""
 
     def sample(self, count: int) -> Array:
-        """About `count` rows from all over the matrix."""
+        """About `count` rows from all over the matrix, on the host."""
 
     def krylov_width(self) -> int:
         """How many vectors an iteration should multiply at a time."""
@@ -41,6 +43,7 @@ class Dense:
     """An array in the backend's memory. It is one block, which the backend shares out."""
 
     spare_bytes = math.inf
+    is_slow = False
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None
@@ -52,8 +55,7 @@ class Dense:
         yield slice(0, len(self.array)), self.array
 
     def sample(self, count: int) -> Array:
-        # An odd step does not fall in with alternating rows.
-        return self.array[:: len(self.array) // count | 1]
+        return self.backend.get(spread_rows(self.array, count))
 
     def krylov_width(self) -> int:
         return self.backend.krylov_width(self.dtype)
@@ -74,15 +76,23 @@ class SparseSource(Dense):
     def sample(self, count: int) -> Array:
         # Zero is centre enough for the other columns, and subtracting it fills nothing in.
         columns, dense = self.array.offset
-        rows = dense[:: len(dense) // count | 1]
+        rows = spread_rows(dense, count)
         sample = np.zeros((len(rows), self.shape[1]), dense.dtype)
         sample[:, columns] = rows
         return sample
 
     def krylov_width(self) -> int:
+        if self.backend.queues_work:
+            return super().krylov_width()
         # Outside the kernels or the cache, a pass takes as long as the block is wide.
         wide_is_free = self.array.suits_kernels and self.shape[1] <= 32_768
         return super().krylov_width() if wide_is_free else 8
+
+
+def spread_rows(array: Array, count: int) -> Array:
+    """About `count` rows, evenly spaced."""
+    # An odd step does not fall in with alternating rows.
+    return array[:: len(array) // count | 1]
 
 
 def spare_bytes(entries: int, itemsize: int) -> float:

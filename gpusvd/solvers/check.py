@@ -98,6 +98,18 @@ def full(
     return Solution(left, values, right, residual)
 
 
+def core(backend: Backend, matrix: Array, found: Solution, budget: float) -> None:
+    """Require a small matrix's SVD to be as good as LAPACK's, but for an error of `budget`."""
+    squares = backend.sum_squares(matrix)
+    rounding = contract.LAPACK * (len(matrix) + 2) * epsilon(matrix.dtype)
+    limit = rounding + 2 * budget / (float(squares) ** 0.5 + TINY)
+
+    def times(z: Array | None) -> Array:
+        return matrix if z is None else backend.matmul(matrix, z)
+
+    full(backend, Goal(), found, times, squares, limit)
+
+
 def values_only(values: Array, squares: Array, limit: float, trace: Array | None = None) -> float:
     """Check singular values or eigenvalues against ‖A‖_F², and eigenvalues against the trace."""
     wide, norm = values.astype(np.float64), squares**0.5

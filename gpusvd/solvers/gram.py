@@ -26,7 +26,7 @@ def svd(operand: Operand, goal: Goal) -> Solution:
         _decline_graded_square(operand, goal)
     if goal.left and goal.k in (None, operand.shape[1]) and goal.share is None:
         # All of V spans the whole space, so however rough it is, `ritz` can finish from it.
-        gram, _ = operand.gram(_probes(operand, goal), operand.dtype)
+        gram = operand.gram(_probes(operand, goal), operand.dtype).matrix
         squares, right = operand.backend.eigh(gram.astype(operand.dtype, copy=False))
         return ritz.triplets(operand, goal, right[:, ::-1], _roots(operand, squares[::-1]))
     found = _right_vectors(operand, goal)
@@ -49,7 +49,7 @@ def _roots(operand: Operand, squares: Array) -> Array:
 def _decline_graded_square(operand: Operand, goal: Goal) -> None:
     """Hand over at once if most σ of a near-square matrix are small: all those need LAPACK."""
     rows, columns = operand.shape
-    if rows >= 2 * columns or goal.is_last:
+    if rows >= 2 * columns or goal.is_last or columns > operand.backend.largest_core:
         return
     fourth_powers = float(squared(operand.normal_times(_probes(operand, goal))).sum()) / PROBES
     effective_rank = operand.scaling.norm**4 / (fourth_powers + TINY)
@@ -59,16 +59,16 @@ def _decline_graded_square(operand: Operand, goal: Goal) -> None:
 
 def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     """σ and V from one pass if the probes allow that, in the working and then double precision."""
-    backend, z = operand.backend, _probes(operand, goal)
+    backend, probes = operand.backend, _probes(operand, goal)
     limit = contract.FULL * epsilon(operand.dtype)
-    worth_trying = [operand.dtype] * (math.prod(operand.shape) > SMALL_ENTRIES)
-    for dtype in dict.fromkeys([*worth_trying, wide_type(operand.dtype)]):
-        gram, images = operand.gram(z, dtype)
+    worth_trying = math.prod(operand.shape) > SMALL_ENTRIES and goal.precision != "double"
+    for dtype in dict.fromkeys([operand.dtype] * worth_trying + [wide_type(operand.dtype)]):
+        gram, z, images = operand.gram(probes, dtype)
         squares, right = _leading_pairs(operand, goal, gram)
         # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
         rounding = column_norms(adjoint(gram @ z - images) @ right) / PROBES**0.5
         unsolved = column_norms(backend.matmul(gram, right) - right * squares)
-        host, rounding, unsolved = map(backend.get, (squares, rounding, unsolved))
+        host, rounding, unsolved = backend.get(backend.xp.stack([squares, rounding, unsolved]))
         limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
         if (SAFETY * rounding + unsolved <= limits).all():
             residual = contract.residual_of_squared(host, rounding + unsolved)
@@ -96,7 +96,7 @@ def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Ar
 
         rng = np.random.default_rng(goal.seed)
         apply, width = krylov.multiplier(backend, gram), backend.krylov_width(gram.dtype)
-        search = krylov.Search(backend, apply, size, gram.dtype, width, rng)
+        search = krylov.Search(backend, apply, size, gram.dtype, width, rng, backend.queues_work)
         pairs = search.leading(count, "largest", targets)
         return backend.put(pairs.values), pairs.vectors
     squares, right = backend.largest_eigh(gram, count)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusvd.arrays import TINY, Array, adjoint, epsilon, slabs, wide_type
-from gpusvd.backends import Backend
+from gpusvd.backends import CPU, Backend, move
 from gpusvd.backends.sparse import Sparse
 from gpusvd.errors import InputError
 from gpusvd.operands import operand_of
@@ -67,7 +67,8 @@ def _checked_by_products(backend: Backend, data: Input, triangle: str | None) ->
     if triangle is not None:
         if not sparse:
             raise InputError("a LinearOperator has no triangles to read; leave out UPLO")
-        return data._replace(array=_from_sparse_triangle(data.array, triangle == "L"))
+        whole = _from_sparse_triangle(move(data.array, CPU), triangle == "L")
+        return data._replace(array=move(whole, backend))
     skew, eps = _estimate_skew(backend, data), epsilon(data.dtype)
     if sparse and skew > contract.FULL * eps / check.DOUBT:
         _require_hermitian_sparse(data)
@@ -89,7 +90,7 @@ def _estimate_skew(backend: Backend, data: Input) -> float:
 
 
 def _require_hermitian_sparse(data: Input) -> None:
-    a = data.array.whole.tocoo(copy=True).astype(wide_type(data.dtype))
+    a = move(data.array, CPU).whole.tocoo(copy=True).astype(wide_type(data.dtype))
     a = a / abs(a.data).max()
     skew = (a - a.conj().T).tocoo()
     if np.linalg.norm(skew.data) > contract.FULL * epsilon(data.dtype) * np.linalg.norm(a.data):

@@ -58,6 +58,11 @@ def usual_steps(count: int, width: int) -> float:
     return 11 + 2.5 * count / width
 
 
+def merit(values: Array, which: Which) -> Array:
+    """The values, changed so that the most wanted is the largest."""
+    return {"largest": values, "smallest": -values, "magnitude": abs(values)}[which]
+
+
 def multiplier(backend: Backend, matrix: Array) -> Operator:
     """A Hermitian matrix as an operator."""
     return lambda vectors: backend.times(Block.of(matrix), vectors)
@@ -74,6 +79,8 @@ class Search:
     #: How many vectors to apply it to at a time.
     width: int
     rng: np.random.Generator
+    #: Whether to take steps without waiting for their results; see `Lanczos`.
+    blind: bool = False
     #: What another route would cost, in applications of the operator.
     patience: float = math.inf
     #: What such an application was taken to cost, in flops. A long basis can cost far more.
@@ -89,28 +96,50 @@ class Search:
         return self.dtype if entries > WIDE_ENTRIES else wide_type(self.dtype)
 
     def leading(
-        self, count: int, which: Which, targets: Targets, locked: Array | None = None
+        self,
+        count: int,
+        which: Which,
+        targets: Targets,
+        locked: Array | None = None,
+        start: Array | None = None,
     ) -> Pairs:
-        """The `count` most wanted pairs that are orthogonal to the columns of `locked`."""
+        """The `count` most wanted pairs that are orthogonal to the columns of `locked`.
+
+        `start` replaces the random start. It must be close to all of them.
+        """
         if locked is None:
             locked = self.backend.xp.zeros((self.size, 0), self.basis_type(count))
-        width = self.width
+        width = self.width if start is None else start.shape[1]
         while True:
-            pairs = self._converge(count, which, targets, locked, width)
-            if not _may_hide_copies(pairs, width):
+            pairs = self._converge(count, which, targets, locked, width, start)
+            if pairs is None:
+                self.blind = False
+            elif _may_hide_copies(pairs, width):
+                width = min(4 * width, count)
+            else:
                 return pairs
-            width = min(4 * width, count)
 
     def _converge(
-        self, count: int, which: Which, targets: Targets, locked: Array, width: int
-    ) -> Pairs:
+        self,
+        count: int,
+        which: Which,
+        targets: Targets,
+        locked: Array,
+        width: int,
+        start: Array | None,
+    ) -> Pairs | None:
+        """The pairs, or None if a blind step has spoilt the basis."""
         backend = self.backend
-        start = backend.random(self.rng, (self.size, width), locked.dtype)
-        room = room_for(self.size, locked.itemsize, self.spare_bytes) - locked.shape[1]
+        if start is None:
+            start = backend.random(self.rng, (self.size, width), locked.dtype)
+            room = room_for(self.size, locked.itemsize, self.spare_bytes) - locked.shape[1]
+            # Three steps at least, or a value just above a large cluster could go unseen.
+            first_look = max(3, count // width + 2)
+        else:
+            start, room, first_look = start.astype(locked.dtype), 0, 1
         capacity = basis_size(count, width, room)
-        basis = Lanczos(backend, self.apply, locked, start, capacity, self.rng)
-        # Three steps at least, or a value just above a large cluster could go unseen.
-        progress, first_step = _Progress(max(3, count // width + 2)), self.steps
+        basis = Lanczos(backend, self.apply, locked, start, capacity, self.rng, self.blind)
+        progress, first_step = _Progress(first_look), self.steps
         while True:
             basis.step()
             self.steps += 1
@@ -118,9 +147,11 @@ class Search:
             self.spent += weight
             if not (progress.due() or basis.full or basis.exhausted):
                 continue
-            values, weights, residuals, rounding = basis.ritz()
-            host, residuals, rounding = map(backend.get, (values, residuals, rounding))
-            order = np.argsort({"largest": -host, "smallest": host, "magnitude": -abs(host)}[which])
+            if basis.is_spoilt():
+                return None
+            values, weights, *others = basis.ritz()
+            host, residuals, rounding = backend.get(backend.xp.stack([values, *others]))
+            order = np.argsort(-merit(host, which))
             wanted, top = order[:count], float(abs(host).max())
             limits = targets(host[wanted], top, rounding[wanted])
             excess = float((residuals[wanted] / (limits + TINY)).max())

@@ -19,6 +19,9 @@ class Lanczos:
 
     Q is kept orthogonal to the columns of `locked`. It has their type; the small matrices are in
     double precision.
+
+    A `blind` step reads nothing on the host, so a device is never left idle. It cannot cope with
+    a block of dependent columns, and `is_spoilt` tells afterwards whether it has met one.
     """
 
     def __init__(
@@ -29,8 +32,11 @@ class Lanczos:
         start: Array,
         capacity: int,
         rng: np.random.Generator,
+        blind: bool = False,
     ) -> None:
         self.backend, self.apply, self.rng = backend, apply, rng
+        #: After blind steps: the furthest that a block was from orthonormal before its last round.
+        self.blind, self.strain = blind, backend.xp.zeros(())
         self.size, self.first = locked.shape
         self.width = start.shape[1]
         #: The size of Q, and where its part starts that the next block's image leans on most.
@@ -61,6 +67,10 @@ class Lanczos:
     def full(self) -> bool:
         """Whether the next step needs a restart first."""
         return bool(self.used + self.following > self.capacity)
+
+    def is_spoilt(self) -> bool:
+        """Whether a blind step has failed."""
+        return self.blind and not float(self.strain) <= 0.25
 
     def step(self) -> None:
         """Take the next block into Q."""
@@ -124,12 +134,32 @@ class Lanczos:
         self.following = min(self.width, self.size - end)
         if self.following == 0:
             return backend.xp.zeros((0, block.shape[1]), self.projected.dtype)
-        new, coordinates = self._orthonormalise(block, self.columns[:, :end], removed)
+        known = self.columns[:, :end]
+        if self.blind and self.following == block.shape[1]:
+            new, coordinates = self._orthonormalise_blindly(block, known), None
+        elif self.is_spoilt():  # the block may hold NaN, and the basis is about to be dropped
+            new, coordinates = block[:, : self.following], None
+        else:
+            new, coordinates = self._orthonormalise(block, known, removed)
         for rows in slabs(self.size, backend.slab_bytes // 256):  # a transposing copy
             self.columns[rows, end : end + self.following] = new[rows]
         if coordinates is None:
             return backend.inner(new, block).astype(self.projected.dtype, copy=False)
         return backend.put(coordinates)
+
+    def _orthonormalise_blindly(self, block: Array, known: Array) -> Array:
+        """A basis of the block, by two rounds of Cholesky QR."""
+        backend, xp = self.backend, self.backend.xp
+
+        def normalised(block: Array, gram: Array) -> Array:
+            inverse = backend.invert_upper(backend.unchecked_cholesky(gram))
+            return block @ inverse.astype(block.dtype, copy=False)
+
+        block = normalised(block, backend.inner(block, block, exact=True))
+        self._project(block, known)
+        gram = backend.inner(block, block, exact=True)
+        self.strain = xp.maximum(self.strain, backend.sum_squares(gram - xp.eye(len(gram))))
+        return normalised(block, gram)
 
     def _orthonormalise(
         self, block: Array, known: Array, removed: Array | None

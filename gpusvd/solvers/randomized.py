@@ -1,5 +1,6 @@
 """The randomized solver: block Krylov iteration, stopped by residuals."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -8,7 +9,7 @@ from gpusvd.arrays import TINY, Array, epsilon, real_type, wide_type
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import check, contract, ritz
-from gpusvd.solvers.krylov import Search, usual_steps
+from gpusvd.solvers.krylov import Search, merit, usual_steps
 from gpusvd.solvers.lanczos import Operator
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
@@ -19,6 +20,10 @@ AIM = 0.5
 # largest σ² are set aside, and the search goes on without them.
 LEVEL = 1e-2
 FIRST_GUESS = 16
+# A search in single precision finds this many pairs more than are wanted. If the last is clearly
+# apart from the wanted ones, in units of its ε·‖A‖, then its rounding has hidden none of those.
+EXTRA_PAIRS = 8
+CLEARLY_APART = 100
 
 
 @any_shape
@@ -27,7 +32,8 @@ def svd(operand: Operand, goal: Goal) -> Solution:
     search, most = _search(operand, goal, operand.normal_times), goal.k or operand.shape[1]
     count = most if goal.share is None else min(FIRST_GUESS, most)
     while True:
-        squares, right = _right_vectors(search, goal, count, operand.shape[0])
+        start = _rough_start(operand, goal, count, lambda rough: rough.normal_times)
+        squares, right = _right_vectors(search, goal, count, operand.shape[0], start)
         if goal.share is None or count == most:
             break
         if (missing := goal.share * operand.scaling.norm**2 - squares.sum()) <= 0:
@@ -56,8 +62,9 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
     def targets(values: Array, top: float, _: Array) -> Array:
         return AIM * contract.allowed(values, top, goal.tol, dtype)
 
-    search = _search(operand, goal, operand.times)
-    pairs = search.leading(goal.k or operand.shape[0], goal.which, targets)
+    count = goal.k or operand.shape[0]
+    start = _rough_start(operand, goal, count, lambda rough: rough.times)
+    pairs = _search(operand, goal, operand.times).leading(count, goal.which, targets, start=start)
     order = np.argsort(pairs.values)
     values = backend.put(pairs.values[order].astype(real_type(dtype)))
     vectors = pairs.vectors[:, backend.put(order)].astype(dtype)
@@ -75,13 +82,37 @@ def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
         operand.dtype,
         width,
         rng,
+        # Waiting costs nothing beside a slow pass, and a spoilt basis would cost several.
+        operand.backend.queues_work and not operand.source.is_slow,
         goal.patience,
         goal.step_work,
         spare,
     )
 
 
-def _right_vectors(search: Search, goal: Goal, count: int, rows: int) -> tuple[Array, Array]:
+def _rough_start(
+    operand: Operand, goal: Goal, count: int, operator: Callable[[Operand], Operator]
+) -> Array | None:
+    """Vectors from a search in single precision, if the goal asks for one and it can tell."""
+    if goal.precision != "single" or 4 * (count + EXTRA_PAIRS) > operand.shape[1]:
+        return None
+    rough = operand.in_single()
+    eps = epsilon(rough.dtype)
+
+    def targets(values: Array, top: float, _: Array) -> Array:
+        limits = np.maximum(AIM * goal.tol * abs(values), eps * top) / 2
+        limits[count:] = np.maximum(limits[count:], CLEARLY_APART * eps * top / 4)
+        return limits
+
+    pairs = _search(rough, goal, operator(rough)).leading(count + EXTRA_PAIRS, goal.which, targets)
+    merits = merit(pairs.values, goal.which)
+    apart = merits[count - 1] - merits[-1] > CLEARLY_APART * eps * pairs.top
+    return pairs.vectors if apart else None
+
+
+def _right_vectors(
+    search: Search, goal: Goal, count: int, rows: int, start: Array | None
+) -> tuple[Array, Array]:
     """The leading σ², on the host, and V, found level by level where σ spans a wide range."""
     xp, dtype, wide = search.backend.xp, search.dtype, wide_type(search.dtype)
     squares, right = np.zeros(0), xp.zeros((search.size, 0), search.basis_type(count))
@@ -101,8 +132,12 @@ def _right_vectors(search: Search, goal: Goal, count: int, rows: int) -> tuple[A
         limits[:kept] = 2 * epsilon(dtype) * top
         return limits, kept
 
+    def targets(values: Array, top: float, rounding: Array) -> Array:
+        return judge(values, top, rounding)[0]
+
     while len(squares) < count:
-        pairs = search.leading(count - len(squares), "largest", lambda *a: judge(*a)[0], right)
+        pairs = search.leading(count - len(squares), "largest", targets, right, start)
+        start = None
         _, kept = judge(pairs.values, pairs.top, pairs.rounding)
         squares = np.concatenate([squares, pairs.values[:kept]])
         right = xp.concatenate([right, pairs.vectors[:, :kept]], axis=1)

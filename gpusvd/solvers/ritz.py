@@ -19,17 +19,17 @@ from gpusvd.solvers.types import Goal, Solution
 # In units of ε: the part of the contract that rounding may take where it saves work.
 SPARE = 30
 CHOLESKY_ROUNDS = 4
+# A core is reduced again only if it has shrunk to this share, and may then change by this share
+# of the last budget, so that both the work and the errors of all rounds stay bounded.
+LEAST_PROGRESS = 0.99
+BUDGET_SHARE = 0.5
 
 
 def triplets(operand: Operand, goal: Goal, right: Array, estimates: Array) -> Solution:
     """The best triplets in the span of the orthonormal `right`, whose σ are about `estimates`."""
-    backend, xp, eps = operand.backend, operand.backend.xp, epsilon(operand.dtype)
-    top = float(estimates[0])
-    lengths = xp.maximum(estimates, eps**0.5 * top or 1.0).astype(real_type(right.dtype))
-    # Signs that are settled now need no pass over U later.
-    right = right * signs.phases(xp, right)
-    product = operand.times(right / lengths)
-    _separate_small_columns(backend, goal, Solution(product, lengths, right), top)
+    backend, eps, top = operand.backend, epsilon(operand.dtype), float(estimates[0])
+    product, lengths, right, _ = _normalised(operand, goal, right, estimates, top)
+    assert product is not None
     budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
     room = 4 * product.nbytes <= operand.source.spare_bytes
     if goal.k is None or 8 * len(lengths) > len(right) or not room:
@@ -42,7 +42,20 @@ def triplets(operand: Operand, goal: Goal, right: Array, estimates: Array) -> So
     return _checked(operand, goal, found, backend.matmul(product, rotation.astype(product.dtype)))
 
 
-def _extract(backend: Backend, start: Solution, budget: float) -> Solution:
+def _normalised(
+    operand: Operand, goal: Goal, right: Array, estimates: Array, top: float
+) -> Solution:
+    """A·right as columns of about unit length, times their lengths."""
+    xp, eps = operand.backend.xp, epsilon(operand.dtype)
+    lengths = xp.maximum(estimates, eps**0.5 * top or 1.0).astype(real_type(right.dtype))
+    # Signs that are settled now need no pass over U later.
+    right = right * signs.phases(xp, right)
+    start = Solution(operand.times(right / lengths), lengths, right)
+    _separate_small_columns(operand.backend, goal, start, top)
+    return start
+
+
+def _extract(backend: Backend, start: Solution, budget: float, above: int = 0) -> Solution:
     """Turn A·right = left·diag(values) into an SVD, in place, changing it by at most `budget`."""
     product, lengths, right, _ = start
     assert product is not None
@@ -51,7 +64,7 @@ def _extract(backend: Backend, start: Solution, budget: float) -> Solution:
         return start
     product, inverse, factor = _cholesky_qr(backend, product, gram)
     factor *= lengths
-    inverse, values, right = diagonalise(backend, factor, budget, inverse, right)
+    inverse, values, right = diagonalise(backend, factor, budget, inverse, right, above)
     phases = signs.phases(backend.xp, right)
     inverse *= phases
     right *= phases
@@ -161,12 +174,17 @@ def _separate_small_columns(backend: Backend, goal: Goal, start: Solution, top: 
 
 
 def diagonalise(
-    backend: Backend, factor: Array, budget: float, left: Array | None, right: Array
+    backend: Backend,
+    factor: Array,
+    budget: float,
+    left: Array | None,
+    right: Array,
+    above: int = 0,
 ) -> tuple[Any, Array, Array]:
     """left·U, S and right·W, where R = U·S·Wᴴ up to `budget` in the Frobenius norm.
 
     Leading rows of the triangular R that are diagonal within the budget are left as they are.
-    Overwrites its arguments.
+    Overwrites its arguments. `above` is the size of the core that R is the factor of, if any.
     """
     xp, diagonal = backend.xp, factor.diagonal().copy()
     places, values = xp.arange(len(factor)), abs(diagonal)
@@ -175,11 +193,31 @@ def diagonalise(
     factor[places, places] = diagonal
     split = int(((dropped <= budget**2) & (xp.cumsum(diagonal != values) == 0)).sum())
     if split < len(values):
-        u, values[split:], wh = backend.svd(factor[split:, split:])
-        right[:, split:] = backend.matmul(right[:, split:], adjoint(wh))
-        if left is not None:
+        core = factor[split:, split:]
+        u, values[split:], w, _ = found = _core_svd(backend, core, budget, above)
+        right[:, split:] = backend.matmul(right[:, split:], w)
+        if left is None:  # then no check against A will follow
+            check.core(backend, core, found, budget)
+        else:
             left[:, split:] = backend.matmul(left[:, split:], u)
     if not (values[1:] > values[:-1]).any():
         return left, values, right
     order = xp.argsort(-values)
     return None if left is None else left[:, order], values[order], right[:, order]
+
+
+def _core_svd(backend: Backend, core: Array, budget: float, above: int) -> Solution:
+    """The SVD of a square matrix. A large one is reduced again, which settles its larger values."""
+    norm = float(backend.sum_squares(core)) ** 0.5 if len(core) > backend.largest_core else 0
+    if not norm > 0 or 0 < above * LEAST_PROGRESS < len(core):
+        left, values, rows = backend.svd(core)
+        return Solution(left, values, adjoint(rows))
+    core = core * (1 / norm)
+    squares, right = backend.eigh(_gram(backend, core).astype(core.dtype, copy=False))
+    estimates, operand = (
+        backend.xp.maximum(squares[::-1], 0) ** 0.5,
+        Operand.of_safe(backend, core, 1),
+    )
+    start = _normalised(operand, Goal(), right[:, ::-1], estimates, float(estimates[0]))
+    found = _extract(backend, start, BUDGET_SHARE * budget / norm, len(core))
+    return found._replace(values=found.values * norm)

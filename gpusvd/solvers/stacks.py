@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
-from gpusvd.backends import Backend
+from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import RouteError
 from gpusvd.operands.inputs import Input, require_finite
 from gpusvd.solvers import check, contract, direct, hermitian, jacobi, signs
@@ -30,18 +30,22 @@ def suits_lanes(shape: tuple[int, ...], dtype: DType, full_matrices: bool) -> bo
 
 
 def solve(task: str, method: str, backend: Backend, data: Input, goal: Goal) -> Solution:
-    """The decomposition of every member, cut to k."""
+    """The decomposition of every member, cut to k. The results live where the stack does."""
     *batch, rows, columns = data.array.shape
     stack = data._replace(array=data.array.reshape(-1, rows, columns))
     try:
         found = METHODS[method](task, backend, stack, goal._replace(k=None))
     except np.linalg.LinAlgError:
         # Only the whole stack can say where a bad entry is.
-        _checked_input(task, backend, data, goal, with_finite=True)
+        home = home_of(data.array)
+        with home.session(data.array.shape):
+            _checked_input(task, home, data, goal, with_finite=True)
         raise
     if goal.k is not None:
         cut = found.select(slice(goal.k))
-        found = cut if task == "svd" else direct.pick(backend, found, goal.k, goal.which)
+        found = (
+            cut if task == "svd" else direct.pick(home_of(found.values), found, goal.k, goal.which)
+        )
     left, values, right = (
         None if a is None else a.reshape(*batch, *a.shape[1:]) for a in found[:3]
     )
@@ -59,7 +63,8 @@ def _checked_input(
 
 def _alone(task: str, solver: ArraySolver, backend: Backend, data: Input, goal: Goal) -> Solution:
     """Solve one member, or a few, with a solver that leaves the input and the signs to others."""
-    data = data._replace(array=data.array.astype(data.dtype, copy=False))
+    dtype = backend.working_type(data.dtype)
+    data = data._replace(array=move(data.array, backend).astype(dtype, copy=False))
     found = solver(backend, _checked_input(task, backend, data, goal), goal)
     found = Solution(found.left if goal.left else None, *found[1:])
     signs.apply(backend.xp, found)
@@ -86,14 +91,16 @@ def _room_for(backend: Backend, data: Input, goal: Goal) -> Solution:
 def _direct(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
     """LAPACK or cuSOLVER on slabs of members, which the CPU's threads share."""
     solver, stack = direct.array_svd if task == "svd" else direct.array_eigh, data.array
-    threads = backend.stack_threads(stack.shape)
-    slab = max(1, backend.slab_bytes // (stack[0].size * data.dtype.itemsize))
-    if threads == 1 and len(stack) <= slab:
+    threads, home = backend.stack_threads(stack.shape), home_of(stack)
+    entries = max(stack.shape[1:]) ** 2 if goal.full_matrices else stack[0].size
+    slab = backend.members_at_once(entries * data.dtype.itemsize)
+    if threads == 1 and len(stack) <= slab and home.place == backend.place:
         return _alone(task, solver, backend, data, goal)
-    whole = _room_for(backend, data, goal)
+    whole = _room_for(home, data, goal)
 
     def work(start: int, stop: int) -> float:
         part = _alone(task, solver, backend, data._replace(array=stack[start:stop]), goal)
+        part = part.on(home)
         return _store(whole, slice(start, stop), part)
 
     return whole._replace(residual=pool.fold(work, max, len(stack), slab, threads))

@@ -4,8 +4,11 @@ import math
 from typing import Literal, NamedTuple
 
 from gpusvd.arrays import Array
+from gpusvd.backends import Backend, move
 
 Which = Literal["largest", "smallest", "magnitude"]
+#: Where a solver's products start: in the data's own precision, or in the one named.
+Precision = Literal["own", "single", "double"]
 
 
 class Goal(NamedTuple):
@@ -30,6 +33,7 @@ class Goal(NamedTuple):
     patience: float = math.inf
     #: What one such pass is taken to cost, in flops.
     step_work: float = math.inf
+    precision: Precision = "own"
 
     @property
     def is_last(self) -> bool:
@@ -45,6 +49,11 @@ class Solution(NamedTuple):
     right: Array | None
     #: Filled in by the check; see `Report.residual`.
     residual: float = math.nan
+
+    def on(self, backend: Backend) -> "Solution":
+        """The same, in a backend's memory."""
+        left, values, right = (None if a is None else move(a, backend) for a in self[:3])
+        return Solution(left, values, right, self.residual)
 
     def select(self, columns: slice | Array) -> "Solution":
         """Some of the values, with their vectors."""

@@ -1,0 +1,101 @@
+"""AᴴA of centred and scaled data, from the same pass that finds the means and the scales.
+
+The pass works about a first estimate of each, and the sums are corrected afterwards.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, adjoint, conjugate, slabs
+from gpusvd.backends import Affine, Backend, Block
+from gpusvd.backends.base import Moments, add_pairs
+from gpusvd.operands import scaling as scalings
+from gpusvd.operands.scaling import Scaling, make_affine
+from gpusvd.operands.source import Source
+
+# Enough rows to meet most values that are rare, such as a category's flag.
+SCALE_SAMPLE_ENTRIES = 1 << 22
+# How unevenly the probes may weigh the columns once the estimated scales are corrected.
+MOST_UNEVEN = 16
+
+
+class Gram(NamedTuple):
+    """AᴴA, and Aᴴ·(A·probes) from products in double precision, by which to judge it."""
+
+    matrix: Array
+    #: Random, with no entry's variance below 1.
+    probes: Array
+    images: Array
+
+
+def first_gram(
+    source: Source,
+    blocks: Callable[[Affine | None], Iterator[Block]],
+    probes: Array,
+    center: bool,
+    scale: bool,
+) -> tuple[Scaling, Gram] | None:
+    """The scaling and AᴴA, or None if the data is too extreme to square or an estimate is off."""
+    backend, rows = source.backend, source.shape[0]
+    shift = scalings.first_shift(source, center)
+    factors = _estimate_factors(source, shift) if scale else np.ones(len(shift))
+    affine = make_affine(backend, shift, np.zeros(len(shift)), factors)
+    gram, side, exact = _sums(backend, blocks(affine), probes, scale)
+    squares = backend.get(exact[1] if exact else gram.diagonal().real)
+    if not scalings.is_safe(np.sqrt(squares.max())):
+        return None
+    images, conjugate_sums = side[:, :-1], side[:, -1:]
+    moments = (conjugate(backend.get(conjugate_sums))[:, 0], squares, factors)
+    found = scalings.from_moments(rows, source.dtype, shift, moments, center, scale)
+    if found.gain != 1:
+        return None
+    if center:
+        offset = adjoint(conjugate_sums) / rows
+        for part in slabs(len(gram), backend.slab_bytes // gram[0].nbytes):
+            gram[part] -= conjugate_sums[part] * offset
+        images = images - conjugate_sums * (offset @ probes)
+    if not exact:
+        return found, Gram(gram, probes, images)
+    peaks = backend.get(exact[2])
+    corrections = np.where(squares > 0, 1 / (found.scale * factors), 1.0)
+    # A column whose squares underflowed is not constant, though its sum of squares is zero.
+    if corrections.max() > MOST_UNEVEN * corrections.min() or peaks[squares == 0].any():
+        return None
+    return found, _rescaled(backend, Gram(gram, probes, images), corrections)
+
+
+def _sums(
+    backend: Backend, blocks: Iterator[Block], probes: Array, with_moments: bool
+) -> tuple[Array, Array, Moments | None]:
+    """The blocks' `gram` together, and perhaps their `moments`, which are in double precision."""
+    total, moments = None, None
+    for block in blocks:
+        total = (
+            backend.gram(block, probes)
+            if total is None
+            else add_pairs(total, backend.gram(block, probes))
+        )
+        if with_moments:
+            more = backend.moments(block)
+            moments = more if moments is None else backend.merge_moments(moments, more)
+    assert total is not None
+    return *total, moments
+
+
+def _estimate_factors(source: Source, shift: Array) -> Array:
+    """Powers of two near the inverse of each column's standard deviation."""
+    sample = source.sample(max(256, SCALE_SAMPLE_ENTRIES // source.shape[1])) - shift
+    peaks = abs(sample).max(axis=0)
+    spreads = peaks * (abs(sample / np.where(peaks > 0, peaks, 1)) ** 2).mean(axis=0) ** 0.5
+    return np.ldexp(1.0, -np.frexp(spreads)[1])
+
+
+def _rescaled(backend: Backend, gram: Gram, corrections: Array) -> Gram:
+    """The `Gram` of A·diag(corrections)."""
+    most, column = float(corrections.max()), backend.put(corrections[:, None])
+    matrix = gram.matrix
+    matrix *= column
+    matrix *= column.T
+    return Gram(matrix, gram.probes * (most / column), gram.images * (most * column))
