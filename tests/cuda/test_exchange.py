@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gpusvd
+from gpusvd.backends import cuda
 from gpusvd.comparison.accuracy import full_errors
 from tests.cuda.support import assert_pca, sample
 from tests.fake_cupy import counts
@@ -47,6 +48,7 @@ def tensor(stand_in, monkeypatch):
     torch = types.SimpleNamespace(Tensor=Tensor, bfloat16=None)
     torch.from_dlpack = lambda array: Tensor(array.__dlpack__(stream=stream), stream)
     monkeypatch.setitem(sys.modules, "torch", torch)
+    cuda.Cuda(1).card()
     counts.clear()
     return x
 
