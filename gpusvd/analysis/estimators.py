@@ -156,9 +156,9 @@ class TruncatedSVD(_Decomposition):
     def fit(self, X: Any, y: object = None) -> Self:
         """Fit the components to X, of shape (samples, features)."""
         data = as_matrix(self._validated(X, reset=True))
-        home, columns = home_of(data.array), data.array.shape[1]
         request = svd_request(data, self.n_components, True, False, self._how())
         found, self.report_, _ = run(request._replace(goal=request.goal._replace(left=False)), data)
+        home, columns = home_of(data.array).within(request.memory), data.array.shape[1]
         # As in scikit-learn, these are variances about the mean, with divisor n.
         with home.session(data.array.shape):
             centred, dtype = operand_of(home, data, center=True), found.values.dtype

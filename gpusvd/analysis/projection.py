@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, adjoint
 from gpusvd.backends import CPU, Block, home_of, move
+from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import Input, Names, as_matrix, match_columns, require_finite
 from gpusvd.operands.scaling import make_affine
@@ -28,7 +29,7 @@ class Projection(NamedTuple):
 
     def scores(self, data: Input) -> Array:
         """`forward`, for data with exactly the model's columns, as a NumPy or CuPy array."""
-        home = home_of(data.array)
+        home = home_of(data.array).within(memory_budget(None))
         count, columns = (components := move(self.components, home)).shape
         if data.array.shape[1] != columns:
             raise InputError(

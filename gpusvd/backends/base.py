@@ -50,6 +50,10 @@ class Backend(ABC):
     def session(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
         """The context in which to work on an array of this shape."""
 
+    def within(self, budget: int | None) -> "Backend":
+        """The backend with slabs that suit a budget and the free memory, for work with no plan."""
+        return self
+
     def current(self) -> AbstractContextManager[Any]:
         """The least context in which its arrays can be computed with."""
         return nullcontext()

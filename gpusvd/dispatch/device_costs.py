@@ -8,18 +8,18 @@ import copy
 import math
 
 from gpusvd.backends.cuda import Room, batched
+from gpusvd.backends.cuda.memory import LEAST_SLAB_BYTES, SLABS, usual_slab_bytes
 from gpusvd.dispatch.costs import Cost, Model
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.solvers import krylov, randomized
 
-# The work on a block, and the two buffers that it arrives in, take up to this many slabs.
-SLABS = 8
-LEAST_SLAB_BYTES = 1 << 15
 # The share of the budget left over that goes to the input's rows; the estimates are rough.
 KEPT_SHARE = 0.9
 # While the link sets a pass's time, more vectors cost nothing and save passes.
 STREAMED_WIDTHS = (128, 64)
+# A sparse product holds its long vectors whole, so fewer at a time save memory.
+NARROW_WIDTH = 8
 # In units of n³: entries moved and flops; then seconds for each of n² and of n.
 SVD_WORK = {True: (7, 27, 2e-7, 0), False: (1.5, 3, 2e-8, 3e-5)}
 EIGH_WORK = {True: (0.35, 5, 0, 2.5e-5), False: (0.35, 2, 0, 2e-5)}
@@ -42,6 +42,10 @@ class DeviceModel(Model):
     def cost(self, method: str) -> Cost:
         """A method's cost with the input on the card if it fits, and otherwise streamed."""
         cost = self._placed(method, self._bytes_to_upload())
+        if cost.memory > self.budget and self.stored is not None:
+            narrow = copy.copy(self)
+            narrow.width = NARROW_WIDTH
+            return narrow._placed(method, self._bytes_to_upload())
         if cost.memory <= self.budget or not self._can_stream():
             return cost
         for width in STREAMED_WIDTHS if method == "randomized" else ():
@@ -68,7 +72,7 @@ class DeviceModel(Model):
         )
 
     def _can_stream(self) -> bool:
-        return self.stored is None and self.members == 1 and self._bytes_to_upload() > 0
+        return self.members == 1 and self._bytes_to_upload() > 0
 
     def _placed(self, method: str, kept: int) -> Cost:
         """The cost when this many of the input's bytes are brought to the card to stay."""
@@ -77,8 +81,8 @@ class DeviceModel(Model):
         cost = self._work(method)
         # Long vectors are checked against probes as long, and get their signs from a copy.
         held = cost.memory + kept + self.long_vectors * self.m * (32 + self.k) * self.size
-        if self.stored is not None:  # its values in double precision, and a product's strips
-            held += self.stored * self.wide_size + 4 * self.m * self.width * self.wide_size
+        if self.stored is not None:
+            held += self._sparse_bytes(method)
         elif method == "direct" and kept and not self._by_blocks():
             held += self.m * self.n * self.size
         room = Room(self._slab_bytes(held), kept if self.streamed else math.inf, self.width)
@@ -89,9 +93,17 @@ class DeviceModel(Model):
         seconds = cost.seconds + (kept + self._bytes_to_download()) / self.processor.link
         return cost._replace(seconds=seconds, memory=int(memory), room=room)
 
+    def _sparse_bytes(self, method: str) -> int:
+        """Its values in double precision; its copy by rows, if it needs one; and long vectors."""
+        assert self.stored is not None
+        converted = self._bytes_to_upload() > 0 or self.request.itemsize != self.wide_size
+        entry = converted * self.wide_size + (method != "randomized") * (self.wide_size + 4)
+        vectors = self.width if method == "randomized" or self.long_vectors else 0
+        return self.stored * entry + (3 * vectors + 2) * self.m * self.wide_size
+
     def _slab_bytes(self, held: float) -> int:
         """Slabs as large as is useful, or as the budget leaves room for."""
-        usual = min(Room().slab_bytes, self.budget / (2 * SLABS))
+        usual = usual_slab_bytes(self.budget)
         # With slabs much smaller than that, launches would take more time than streaming does.
         fitting = max(min(usual, (self.budget - held) / SLABS), usual / 8)
         row = max(self.request.shape[-1], self.n) * self.wide_size

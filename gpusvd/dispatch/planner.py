@@ -115,10 +115,8 @@ def choose(request: Request, cpu: Processor, gpu: Processor | None) -> Plan:
     budget = _budget(request, gpu) if gpu else 0
     on_gpu = _options(request, DeviceModel(request, gpu, budget)) if gpu else []
     if gpu and request.backend == "cuda":
-        # The accuracy contract ends at LAPACK, whichever backend was asked for.
-        options = on_gpu + [
-            o for o in on_cpu if (request.method, o.route.method) == ("auto", "direct")
-        ]
+        # The accuracy contract ends on the CPU, whichever backend was asked for.
+        options = on_gpu + on_cpu * (request.method == "auto")
     elif gpu and request.home is not None:
         options = on_gpu + on_cpu
     else:

@@ -11,6 +11,7 @@ from gpusvd.backends.cuda import cards, memory
 from gpusvd.dispatch.planner import Route, format_bytes
 from gpusvd.dispatch.report import Abandoned
 from gpusvd.dispatch.request import Request
+from gpusvd.dispatch.underflow import UnderflowError
 from gpusvd.errors import BackendError, BackendWarning
 
 MOST_SHRINKS = 3
@@ -34,6 +35,8 @@ class Recovery:
         self.only_memory &= memory.is_out_of_memory(error)
         if route.room is not None and memory.is_out_of_memory(error):
             reason = self._shrink(route, route.room)
+        elif isinstance(error, UnderflowError):
+            self.waiting = [r for r in self.waiting if r.room is None]
         elif route.room is not None and isinstance(error, RuntimeError):
             reason = self.fault = cards.brief(error)
             if not cards.responds(route.card):

@@ -82,7 +82,7 @@ def make_request(
     method, (backend, card) = how.get("method", "auto"), _backend(how.get("backend", "auto"))
     if method == "jacobi":
         goal, backend = goal._replace(relative=True), _only_cpu(how, "method='jacobi'")
-    memory, storage = _memory(how.get("memory")), data.storage
+    memory, storage = memory_budget(how.get("memory")), data.storage
     options = (center, scale, method, backend, memory)
     request = Request(
         task,
@@ -140,7 +140,8 @@ def parse_bytes(size: float | str, what: str = "memory") -> int:
     return int(float(amount))
 
 
-def _memory(size: float | str | None) -> int | None:
+def memory_budget(size: float | str | None) -> int | None:
+    """The bytes that the caller or the environment allows, if either says."""
     if size is not None:
         return parse_bytes(size)
     default = os.environ.get("GPUSVD_MEMORY")

@@ -1,12 +1,14 @@
 """Run a plan: try each route until one passes its check."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+import traceback
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 from gpusvd.arrays import Array, DType, epsilon, real_type
 from gpusvd.backends import CPU, Backend, cuda, home_of, move
 from gpusvd.backends.cuda import memory
+from gpusvd.dispatch import underflow
 from gpusvd.dispatch.planner import Route, plan_here
 from gpusvd.dispatch.recovery import Recovery
 from gpusvd.dispatch.report import Report
@@ -30,7 +32,19 @@ class Outcome(NamedTuple):
 
 def run(request: Request, data: Input, with_scaling: bool = False) -> Outcome:
     """Plan and compute a request."""
-    started, work = time.perf_counter(), _Work(request, data)
+    work = _Work(request, data)
+    try:
+        return _try_routes(work, with_scaling)
+    except BaseException as error:
+        if work.card is not None:  # a notebook keeps the last traceback, and with it our arrays
+            traceback.clear_frames(error.__traceback__)
+        raise
+    finally:
+        work.release()
+
+
+def _try_routes(work: "_Work", with_scaling: bool) -> Outcome:
+    started, request = time.perf_counter(), work.request
     plan = plan_here(request)
     recovery = Recovery(request, plan.routes)
     while recovery.waiting:
@@ -43,7 +57,6 @@ def run(request: Request, data: Input, with_scaling: bool = False) -> Outcome:
         except failures as error:
             recovery.note(route, error)
             continue
-        work.release(route)
         recovery.warn_of_handover(route)
         abandoned = tuple(recovery.abandoned)
         reason = "the routes before it were given up on" if abandoned else plan.reason
@@ -66,6 +79,8 @@ class _Work:
         #: The last route's operand, and the room that it was made for.
         self.operand: Operand | None = None
         self.room: cuda.Room | None = None
+        #: The card that has been used, if any, and the cap on its memory.
+        self.card: int | None = None
         self.cap: memory.Cap | None = None
 
     def attempt(self, route: Route, with_scaling: bool) -> tuple[Solution, Scaling | None]:
@@ -75,7 +90,9 @@ class _Work:
             goal = goal._replace(
                 patience=route.patience, step_work=route.step_work, precision=route.precision
             )
-        backend = CPU if route.room is None else cuda.Cuda(route.card, route.room)
+        backend: Backend = CPU
+        if route.room is not None:
+            backend, self.card = cuda.Cuda(route.card, route.room), route.card
         with backend.session(request.shape), self._capped(route):
             if len(request.shape) > 2:
                 return self._solve_stack(route, backend, goal), None
@@ -85,6 +102,8 @@ class _Work:
                 options = (request.center, request.scale, self.tally)
                 self.operand = operand_of(backend, self.data, *options)
             found = _finish(request, SOLVERS[request.task][route.method](self.operand, goal))
+            if backend is not CPU:
+                underflow.require_resolved(request, backend, self.data, found.values, self.operand)
             signs.apply(backend.xp, found)
             return self._at_home(found, backend), self.operand.scaling if with_scaling else None
 
@@ -101,17 +120,20 @@ class _Work:
         if self.request.home is not None and self.request.home != route.card:
             data = data._replace(array=move(data.array, CPU))
         found = stacks.solve(self.request.task, route.method, backend, data, goal)
+        if backend is not CPU:
+            underflow.require_resolved(self.request, backend, data, found.values, None)
         return self._at_home(_finish(self.request, found), home_of(data.array))
 
     def _at_home(self, found: Solution, place: Backend) -> Solution:
         home = home_of(self.data.array)
         return found if place.place == home.place else found.on(home)
 
-    def release(self, route: Route) -> None:
+    def release(self) -> None:
         """Let go of the card's memory, unless the caller works with CuPy and so shares its pool."""
-        if route.room is not None and (self.request.home is None or self.data.library):
+        if self.card is not None and (self.request.home is None or self.data.library):
             self.operand = None
-            memory.release(route.card)
+            with suppress(RuntimeError):  # the card may be lost
+                memory.release(self.card)
 
 
 def _finish(request: Request, found: Solution) -> Solution:

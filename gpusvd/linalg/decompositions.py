@@ -133,12 +133,13 @@ def eigh_request(data: Input, k: object, vectors: bool, which: Which, how: How) 
 def _run_eigh(
     data: Input, triangle: str | None, k: int | None, which: Which, vectors: bool, how: How
 ) -> Outcome:
-    request, home = eigh_request(data, k, vectors, which, how), home_of(data.array)
+    request = eigh_request(data, k, vectors, which, how)
     if triangle not in (None, "L", "U", "l", "u"):
         raise InputError(f"UPLO must be None, 'L' or 'U', not {triangle!r}")
     triangle = triangle and triangle.upper()
     if len(request.shape) > 2:  # a pass of its own would take longer than the decomposition
         return _run(request._replace(goal=request.goal._replace(triangle=triangle)), data)
+    home = home_of(data.array).within(request.memory)
     with home.session(request.shape):
         data = hermitian.checked(home, data, triangle)
     return _run(request, data)

@@ -113,6 +113,11 @@ def from_moments(
     divisor = np.ones(len(shift))
     if scale:
         divisor = np.where(spread > 0, spread / max(rows - 1, 1) ** 0.5, 1.0)
+        if divisor.min() < 1 / float(np.finfo(dtype).max):
+            raise InputError(
+                f"column {divisor.argmin()} varies by only {divisor.min():.1g}, too little to "
+                f"scale in {dtype}; multiply it by a large number first"
+            )
     gain = float(gain_for((norms / divisor).max(), dtype))
     norm = float(np.linalg.norm(norms / divisor * gain))
     if not center:

@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import gpusvd
 from gpusvd.backends import cuda
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors
 from gpusvd.dispatch import machine, planner
+from tests import fake_cupy
 from tests.cuda.support import assert_pca, host, sample, shaped
+from tests.test_contract import true_values
 
 X = sample((20_000, 24))
 
@@ -133,3 +136,56 @@ def test_a_silently_wrong_cusolver_hands_over(card, stand_in, shape, error):
 def test_pca_on_a_silently_wrong_cusolver(card, error):
     card.wrong_factorizations = [error] * 10_000
     assert_pca(gpusvd.pca(X, 4, backend="cuda"), X)
+
+
+@pytest.fixture
+def flushing(gpu):
+    for card in fake_cupy.cards:
+        card.flushes = True
+
+
+@pytest.mark.parametrize("size", [1e-28, 1e-36, 1e-41])
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_entries_that_the_card_takes_for_zero(gpu, flushing, dtype, size):
+    a = (matrices.gaussian((600, 30), dtype) * np.float64(size)).astype(dtype)
+    truth, stack = true_values(a), np.stack([a, np.ones_like(a)])
+    for x in (a, gpu.asarray(a), scipy.sparse.csr_array(a)):
+        result = gpusvd.svd(x, k=3, backend="cuda")
+        assert result.report.backend == ("cuda" if size == 1e-28 else "cpu")
+        np.testing.assert_allclose(*host(result.S), truth[:3], rtol=1e-5)
+    for x in (stack, gpu.asarray(stack)):
+        np.testing.assert_allclose(host(gpusvd.svdvals(x, backend="cuda"))[0][0], truth, rtol=2e-5)
+
+
+@pytest.mark.parametrize(("size", "backend"), [(1e-36, "cpu"), (0, "cuda")])
+def test_a_scaled_column_that_the_card_takes_for_zero(gpu, flushing, size, backend):
+    x = X.astype("float32")
+    x[:, 3], x[5, 7] = X[:, 3] * size, 1e-42
+    model = gpusvd.pca(x, 4, scale=True, backend="cuda")
+    assert model.report.backend == backend
+    assert_pca(model, x, scale=True)
+    x[:, 3] = X[:, 3] * 1e-41
+    with pytest.raises(gpusvd.InputError, match=r"column 3 varies by only.*float32"):
+        gpusvd.pca(x, 4, scale=True, backend="cuda")
+
+
+def test_work_outside_a_plan_suits_a_nearly_full_card(card, stand_in):
+    square = sample((300, 1000)).T @ sample((300, 1000))
+    square[3, 900] *= 1 + 2e-16
+    x, a = stand_in.asarray(X), stand_in.asarray(square)
+    card.total = card.used + X.nbytes // 2
+    model = gpusvd.pca(x, 2)
+    scores, components, mean = host(model.transform(x), model.components, model.mean)
+    np.testing.assert_allclose(scores, (X - mean) @ components.T, atol=1e-12)
+    assert gpusvd.TruncatedSVD(2).fit(x).report_.backend == "cuda"
+    np.testing.assert_allclose(gpusvd.eigvalsh(a, k=1).get(), 1000)
+
+
+def test_memory_is_released_after_a_handover_and_an_error(card, monkeypatch):
+    monkeypatch.setattr(cuda.memory, "IDLE_BYTES", 1000)
+    card.wrong_factorizations = [0.5] * 10
+    assert gpusvd.eigh(np.eye(50), backend="cuda").report.backend == "cpu"
+    assert card.idle == 0
+    with pytest.raises(gpusvd.InputError, match="NaN"):
+        gpusvd.pca(X * np.nan, 2, backend="cuda")
+    assert card.idle == 0

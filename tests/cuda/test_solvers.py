@@ -14,9 +14,14 @@ from gpusvd.solvers import lanczos
 from tests.cuda.support import assert_pca, assert_same_vectors, host, sample
 from tests.fake_cupy import arrays, counts
 from tests.test_contract import KINDS, assert_leading_values, assert_sign_rule, matrix, true_values
-from tests.test_stacks import mixed
 
 TF32 = 7
+
+
+def mixed(shape, dtype):
+    """Every kind of member, each at an ordinary, a huge and a tiny scale."""
+    size = 1e300 if np.finfo(dtype).bits == 64 else 1e22
+    return np.array([matrix(kind, shape, dtype) * s for kind in KINDS for s in (1, size, 1 / size)])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])

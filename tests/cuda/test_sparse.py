@@ -81,6 +81,21 @@ def test_dense_slabs_under_a_budget(make):
     assert_pca(gpusvd.pca(make(a), 3, method="gram", backend="cuda", memory="12MB"), a)
 
 
+def test_one_hot_rows_are_refined_in_slabs(make):
+    a = np.eye(20)[np.random.default_rng(0).integers(0, 20, 30_000)]
+    model = gpusvd.pca(make(a), backend="cuda", method="gram", memory="5MB")
+    assert model.report.passes > 1
+    truth = true_values(standardised(a))
+    assert_leading_values(*host(model.singular_values), truth, truth[0], "")
+
+
+def test_long_vectors_go_fewer_at_a_time_under_a_budget(make):
+    a = scattered((20_000, 100), "float32")
+    model = gpusvd.pca(make(a), 3, method="randomized", backend="cuda", memory="15MB")
+    assert not model.report.abandoned
+    assert_pca(model, a)
+
+
 def test_eigenpairs_and_triangles(make):
     a = scattered((150, 150))
     w = gpusvd.eigvalsh(make(a), "U", k=3, backend="cuda", method="randomized")

@@ -120,15 +120,16 @@ def test_wide_blocks_save_passes(gpu):
     np.testing.assert_allclose(model.singular_values, on_card.singular_values, rtol=1e-5)
 
 
-def test_copies_overlap_the_work_and_blocks_cost_no_sync(card):
+@pytest.mark.parametrize("method", ["gram", "direct"])
+def test_copies_overlap_the_work_and_blocks_cost_no_sync(card, method):
     def run(rows):
         counts.clear()
-        gpusvd.pca(sample(TALL)[:rows], 4, backend="cuda", memory="1MB")
+        gpusvd.pca(sample(TALL)[:rows], 4, backend="cuda", memory="1MB", method=method)
         return counts.copy()
 
     short, long = run(10_000), run(40_000)
-    assert long["syncs"] <= short["syncs"] <= 18
-    assert long["overlapped copies"] >= 0.9 * long["event waits"] > 100
+    assert long["syncs"] <= short["syncs"] <= (18 if method == "gram" else 40)
+    assert method == "direct" or long["overlapped copies"] >= 0.9 * long["event waits"] > 100
 
 
 def test_the_callers_stream_is_used(gpu):

@@ -29,15 +29,23 @@ def synchronise():
     get_current_stream().synchronize()
 
 
+def _flushed(x):
+    """CuPy compiles its kernels to take subnormal float32 numbers for zero."""
+    if devices.card().flushes and isinstance(x, np.ndarray) and x.dtype.char in "fF":
+        return np.where(abs(x) < np.finfo(np.float32).tiny, 0, x)
+    return x
+
+
 class ufunc:
     def __init__(self, function):
         self._function = function
 
     def __call__(self, *operands, out=None):
+        values = [_flushed(raw(operand)) for operand in operands]
         with np.errstate(all="ignore"):
             if out is None:  # CuPy does not promise to keep Fortran order
-                return ndarray(np.asarray(self._function(*map(raw, operands)), order="C"))
-            self._function(*map(raw, operands), out=raw(out, writes=True))
+                return ndarray(_flushed(np.asarray(self._function(*values), order="C")))
+            self._function(*values, out=raw(out, writes=True))
             return out
 
     def at(self, a, indices, b=None):
@@ -197,7 +205,7 @@ class ndarray:
         if self.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
             raise TypeError("CuPy casts negative and infinite floats to integers differently")
         with np.errstate(all="ignore"):
-            return ndarray(raw(self).astype(dtype))
+            return ndarray(_flushed(_flushed(raw(self)).astype(dtype)))
 
     def copy(self):
         return ndarray(raw(self).copy())
@@ -216,6 +224,9 @@ class ndarray:
 
     def swapaxes(self, axis1, axis2):
         return self._view(self._data.swapaxes(axis1, axis2))
+
+    def view(self, dtype=None):
+        return self._view(self._data.view(dtype))
 
     def dot(self, b):
         return self @ b

@@ -41,6 +41,8 @@ class Card:
     limit: int = 0
     #: Whether float32 products are rounded to TF32 whatever CuPy asks for.
     forces_tf32: bool = False
+    #: Whether subnormal float32 numbers are lost, as on a real card. It slows the tests.
+    flushes: bool = False
     #: Faults to inject: the allocations that succeed first, or None for never.
     out_of_memory_after: int | None = None
     lost_after: int | None = None

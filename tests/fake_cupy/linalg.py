@@ -77,10 +77,13 @@ def eigvalsh(a):
 
 def qr(a, mode="reduced"):
     counts["serial loops"] += len(a) * (a.ndim > 2)
-    if mode == "r":
-        return wrap(np.linalg.qr(_factorable(a, 1), "r"))
-    q, r = np.linalg.qr(_factorable(a, 1), mode)
-    return wrap((np.asfortranarray(q), r))
+    data = raw(a)
+    Memory(a.nbytes)
+    if _raises():
+        synchronise()
+    with np.errstate(all="ignore"):
+        found = np.linalg.qr(data, mode)
+    return wrap(found if mode == "r" else (np.asfortranarray(found.Q), found.R))
 
 
 def cholesky(a):

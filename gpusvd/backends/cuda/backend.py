@@ -1,5 +1,6 @@
 """The CUDA backend."""
 
+import math
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from gpusvd.backends import sparse_moments, sparse_products, sums
 from gpusvd.backends.base import Backend, Moments
 from gpusvd.backends.block import Block
 from gpusvd.backends.cuda import batched, cards, tf32, transfer
-from gpusvd.backends.cuda.memory import Room, free_bytes
+from gpusvd.backends.cuda.memory import Room, free_bytes, usual_slab_bytes
 from gpusvd.backends.cuda.sparse import DeviceSparse
 from gpusvd.backends.sparse import Sparse
 from gpusvd.errors import BackendError, RouteError
@@ -80,6 +81,11 @@ class Cuda(Backend):
         with self.device, cupyx.errstate(linalg="raise"), np.errstate(all="ignore"):  # noqa: SIM117
             with tf32.switched_off(self.xp):
                 yield
+
+    def within(self, budget: int | None) -> "Cuda":
+        with self.device:
+            slab_bytes = usual_slab_bytes(min(budget or math.inf, free_bytes()))
+        return Cuda(self.device.id, Room(slab_bytes))
 
     def current(self) -> Any:
         return self.device
@@ -167,7 +173,10 @@ class Cuda(Backend):
     def qr(self, a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
         if (len(a) ** 2 if mode == "complete" else a.size) >= 2**31:
             raise RouteError(f"cuSOLVER's QR cannot index a matrix of shape {a.shape}")
-        return super().qr(self._ready(a, 0), mode)
+        import cupyx
+
+        with cupyx.errstate(linalg="ignore"):  # QR cannot fail, so there is nothing to wait for
+            return super().qr(a, mode)
 
     def unchecked_cholesky(self, a: Array) -> Array:
         import cupyx

@@ -4,6 +4,9 @@ import math
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+# The work on a block, and the two buffers that it arrives in, take up to this many slabs.
+SLABS = 8
+LEAST_SLAB_BYTES = 1 << 15
 # What CuPy's pool may keep for later when the caller's arrays are not CuPy's.
 IDLE_BYTES = 1 << 30
 
@@ -17,6 +20,11 @@ class Room(NamedTuple):
     kept_bytes: float = math.inf
     #: How many vectors an iteration multiplies at a time.
     width: int = 32
+
+
+def usual_slab_bytes(budget: float) -> int:
+    """Slabs as large as is useful, if the work on one takes no more than half the budget."""
+    return int(max(min(Room().slab_bytes, budget / (2 * SLABS)), LEAST_SLAB_BYTES))
 
 
 def free_bytes() -> int:

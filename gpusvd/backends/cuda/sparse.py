@@ -70,11 +70,20 @@ class DeviceSparse(Sparse):
         return Lines(bounds, rows.indices, rows.data, counts.get(), True), x.format == "csc"
 
     def __getitem__(self, rows: slice) -> Any:
-        start, stop, _ = rows.indices(len(self))
-        return self if stop - start == len(self) else _Rows(self, start, stop)
+        wanted = range(len(self))[rows]
+        return self if len(wanted) == len(self) else _Rows(self, wanted)
 
     def astype(self, dtype: DType, copy: bool = True) -> Array:
-        return _Rows(self, 0, len(self)).astype(dtype)
+        return _Rows(self, range(len(self))).astype(dtype)
+
+    def by_rows(self) -> "DeviceSparse":
+        """The matrix stored by rows, which is a copy if it is stored by columns."""
+        if not self.by_columns:
+            return self
+        if "by rows" not in self.kept:
+            self.kept["by rows"] = DeviceSparse(self.whole.tocsr())
+        copy: DeviceSparse = self.kept["by rows"]
+        return copy
 
     def times_columns(self, factors: Array, dtype: DType) -> "DeviceSparse":
         import cupy
@@ -135,23 +144,25 @@ class DeviceSparse(Sparse):
 class _Rows:
     """Some rows of a `DeviceSparse`, which can be made dense. CuPy's `toarray` would sort them."""
 
-    def __init__(self, x: DeviceSparse, start: int, stop: int) -> None:
-        self.x, self.start, self.stop = x, start, stop
-        self.shape = (stop - start, x.shape[1])
+    def __init__(self, x: DeviceSparse, rows: range) -> None:
+        self.x, self.rows = x.by_rows(), rows
+        self.shape, self.itemsize = (len(rows), x.shape[1]), x.itemsize
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> "_Rows":
+        return _Rows(self.x, self.rows[rows])
 
     def astype(self, dtype: DType, copy: bool = True) -> Array:
         import cupy
 
-        x, lines = self.x, self.x.lines
-        first, last = lines.bounds[[0, -1] if x.by_columns else [self.start, self.stop]].tolist()
-        dense = cupy.zeros(self.shape, dtype)
+        lines, dense = self.x.lines, cupy.zeros(self.shape, dtype)
+        first, last = lines.bounds[[self.rows.start, self.rows.stop]].tolist()
         for part in slabs(last - first, max(dense.size // 8, 1 << 16)):
             entries = slice(first + part.start, first + part.stop)
-            (rows, columns), values = x.places(entries), lines.values[entries]
-            if x.by_columns:
-                chosen = cupy.flatnonzero((rows >= self.start) & (rows < self.stop))
-                rows, columns, values = rows[chosen], columns[chosen], values[chosen]
-            dense[rows - self.start, columns] = values.astype(dtype)
+            rows, columns = self.x.places(entries)
+            dense[rows - self.rows.start, columns] = lines.values[entries].astype(dtype)
         return dense
 
 
