@@ -2,52 +2,62 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
+from typing import Any
 
-from bench import cpu, gpu
-from bench.case import Measurement, measure
-from gpusvd.cli.doctor import doctor
+import pytest
 
-GROUPS = cpu.GROUPS | gpu.GROUPS
-HEADING = """
-| Input | Route | gpusvd | Fastest peer | Ratio | Floor | Error | Peer's error |
-|-|-|-:|-|-:|-:|-:|-:|"""
+from bench import catalogue, cpu, page
+from bench.case import PACE, Measurement
 
 
-def row(m: Measurement) -> str:
-    times = f"{m.seconds * 1e3:,.1f} ms | {m.peer} {m.peer_seconds * 1e3:,.1f} ms"
-    ratio = f"{m.ratio:.2f}×" + " (missed)" * (m.ratio < m.floor)
-    errors = f"{m.error:.2g} | {m.peer_error:.2g}"
-    return f"| {m.name} | {m.method} | {times} | {ratio} | {m.floor}× | {errors} |"
+class Collector:
+    """A pytest plug-in that prints and saves each measurement as it comes."""
+
+    def __init__(self, target: Path | None) -> None:
+        self.target, self.found = target, dict[str, Measurement]()
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        for name, fields in report.user_properties if report.when == "call" else ():
+            found = self.found[name] = Measurement(**fields)
+            print(" ", page.row(found), flush=True)
+            if self.target:
+                self.target.write_text(
+                    json.dumps([m._asdict() for m in self.found.values()], indent=1)
+                )
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    parser.add_argument(
-        "groups", nargs="*", help=f"of {', '.join(GROUPS)}; default: all on the CPU"
+    parser = argparse.ArgumentParser(
+        "python -m bench",
+        description=__doc__,
+        epilog="Other options go to pytest, as --benchmark-autosave does.",
     )
-    parser.add_argument(
-        "--rounds",
-        type=int,
-        default=3,
-        help="turns for each contestant, unless a case is very short or long",
-    )
-    parser.add_argument("--json", type=Path, help="also write the measurements to this file")
+    groups = ", ".join(catalogue.GROUPS)
+    parser.add_argument("names", nargs="*", help=f"of {groups}, or of cases; default: the CPU's")
+    parser.add_argument("--rounds", type=int, default=PACE.rounds, help="turns for each contestant")
     parser.add_argument("--shrink", type=int, default=1, help="divides the sizes, for a quick try")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.groups) - GROUPS.keys():
-        parser.error(f"no such group: {', '.join(unknown)}")
-    doctor()
-    done: list[Measurement] = []
-    for group in arguments.groups or cpu.GROUPS:
-        print(f"\n### {group}\n{HEADING}")
-        for case in GROUPS[group](arguments.shrink):
-            done.append(measure(case, arguments.rounds))
-            print(row(done[-1]), flush=True)
-            if arguments.json:
-                arguments.json.write_text(json.dumps([m._asdict() for m in done], indent=1))
-    return int(not all(m.ratio >= m.floor and m.error <= 1 for m in done))
+    parser.add_argument("--json", type=Path, help="also write the measurements to this file")
+    parser.add_argument("--write", action="store_true", help="rewrite docs/benchmarks.md with them")
+    given, others = parser.parse_known_args()
+    try:
+        names = catalogue.chosen(given.names or cpu.GROUPS)
+    except KeyError as error:
+        parser.error(error.args[0])
+    if given.write and (
+        given.shrink != 1 or not page.whole_groups(names) or "--benchmark-disable" in others
+    ):
+        parser.error("--write needs whole groups, at full size and with timing")
+    collector, options = Collector(given.json), [f"--case={name}" for name in given.names]
+    options += [f"--rounds={given.rounds}", f"--shrink={given.shrink}", "-q", "-s", "-rs", *others]
+    status = pytest.main([str(Path(__file__).parent), *options], [collector])
+    if given.write:
+        page.write(collector.found)
+    return int(
+        status != 0 or (given.shrink == 1 and any(m.misses_floor for m in collector.found.values()))
+    )
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    sys.exit(main())

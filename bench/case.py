@@ -1,22 +1,21 @@
-"""A benchmark case, and how it is timed."""
+"""A benchmark case, measured by the code that `gpusvd.compare` uses."""
 
-import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from statistics import median
 from typing import Any, NamedTuple
 
 from gpusvd.comparison.accuracy import Errors
+from gpusvd.comparison.timing import Pace, Repeat, Runner, race, spread
 
-# Idle BLAS threads spin for about this long, and would slow whoever runs next.
-SETTLE_SECONDS = 0.15
-# A short call is repeated for this long in each turn.
-TURN_SECONDS = 0.1
-# A peer this far behind the best peer after one turn gets no more.
-OUT_OF_THE_RACE = 1.6
-# Rounds go on for at least the first time, to average out noise, and none starts after the second.
-CASE_SECONDS = (8, 30)
+PACE = Pace(rounds=3, least_seconds=5, most_seconds=25, turn_seconds=0.1, hopeless=1.6)
 FLOATS = ("float32", "float64")
+
+
+class Unavailable(Exception):
+    """A case's data is not on this machine."""
 
 
 def label(a: Any, *notes: str) -> str:
@@ -29,18 +28,25 @@ class Case:
     """Our call and the peers' calls on one input."""
 
     name: str
-    #: The least ratio of the best peer's time to ours that counts as met.
-    floor: float
-    ours: Callable[[], Any]
+    #: The least ratio of the best peer's time to ours that counts as met, if there is one.
+    floor: float | None
+    ours: partial[Any]
     peers: dict[str, Callable[[], Any]]
     #: The errors of our result or of a peer's.
     errors: Callable[[Any], Errors]
     #: Waits for a device.
     finish: Callable[[], None] = lambda: None
-    #: Whether to try each peer first, and leave out those that fail.
-    tries_peers: bool = False
     #: Whether only the peers that meet the contract count, if any does.
     only_accurate: bool = False
+
+
+#: Builds a case, with its sizes divided by the argument, which is 1 for published figures.
+Builder = Callable[[int], Case]
+
+
+def cases(build: Callable[..., Case], *choices: tuple[object, ...]) -> dict[str, Builder]:
+    """A case for each combination of choices, which also names it."""
+    return {"-".join(map(str, chosen)): partial(build, *chosen) for chosen in product(*choices)}
 
 
 class Measurement(NamedTuple):
@@ -49,65 +55,50 @@ class Measurement(NamedTuple):
     name: str
     method: str
     seconds: float
+    spread: float | None
     peer: str
     peer_seconds: float
     ratio: float
-    floor: float
+    floor: float | None
     residual: float
     error: float
     peer_error: float
     #: The peers that did not count, and why.
     left_out: dict[str, str]
 
+    @property
+    def misses_floor(self) -> bool:
+        return self.ratio < (self.floor or 0)
 
-def measure(case: Case, rounds: int, settle: float = SETTLE_SECONDS) -> Measurement:
-    """Warm up, then time all contestants in turn, so that a noisy machine slows each alike."""
-    result = case.ours()
+
+def measure(case: Case, pace: Pace = PACE, repeat: Repeat | None = None) -> Measurement:
+    """Race our call against the peers."""
+    ours = Runner(case.ours, case.finish, compiles=True)
+    result = ours.once()
     method, errors = result.report.method, case.errors(result)
-    peers, left_out = _usable_peers(case)
-    calls = {"gpusvd": case.ours, **peers}
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    results, started = {}, time.monotonic()
-    least, most = CASE_SECONDS if settle else (0, CASE_SECONDS[1])
-    while (spent := time.monotonic() - started) < least or (
-        len(times["gpusvd"]) < rounds and spent < most
-    ):
-        for name in list(calls):
-            time.sleep(settle)
-            seconds, results[name] = _turn(calls[name], case.finish, TURN_SECONDS * bool(settle))
-            times[name].append(seconds)
-        peer = min(peers, key=lambda name: statistics.median(times[name]))
-        for name in peers:
-            if min(times[name]) > OUT_OF_THE_RACE * max(times[peer]):
-                calls.pop(name, None)
-    ours, theirs = (statistics.median(times[name]) for name in ("gpusvd", peer))
+    del result
+    peers, results, left_out = _warm_peers(case)
+    race(ours, list(peers.values()), pace, repeat)
+    peer = min(peers, key=lambda name: median(peers[name].times))
+    seconds, theirs = median(ours.times), median(peers[peer].times)
+    timing = (seconds, spread(ours.times), peer, theirs, theirs / seconds, case.floor)
     shares = errors.share_of_contract, case.errors(results[peer]).share_of_contract
-    timing = (ours, peer, theirs, theirs / ours, case.floor)
     return Measurement(case.name, method, *timing, errors.residual, *shares, left_out)
 
 
-def _usable_peers(case: Case) -> tuple[dict[str, Callable[[], Any]], dict[str, str]]:
-    """The peers to time, and why the others are left out. Trying them warms them up too."""
-    failed, inexact = {}, {}
-    for name, peer in case.peers.items() if case.tries_peers else ():
+def _warm_peers(case: Case) -> tuple[dict[str, Runner], dict[str, Any], dict[str, str]]:
+    """The peers to time, their results, and why the others are left out."""
+    peers = {name: Runner(call, case.finish) for name, call in case.peers.items()}
+    results, failed, inexact = {}, {}, {}
+    for name, peer in peers.items():
         try:
-            result = peer()
+            results[name] = peer.once()
         except Exception as error:  # not installed, or it refuses the input, in any way of its own
             failed[name] = repr(error)[:200]
             continue
-        if case.only_accurate and not (share := case.errors(result).share_of_contract) <= 1:
+        if case.only_accurate and not (share := case.errors(results[name]).share_of_contract) <= 1:
             inexact[name] = f"its error is {share:.2g} times what the contract allows"
-    left_out = failed | inexact if len(failed | inexact) < len(case.peers) else failed
-    if len(left_out) == len(case.peers):
-        raise RuntimeError(f"no peer ran: {left_out}")
-    return {name: peer for name, peer in case.peers.items() if name not in left_out}, left_out
-
-
-def _turn(call: Callable[[], Any], finish: Callable[[], None], least: float) -> tuple[float, Any]:
-    times: list[float] = []
-    while not times or sum(times) < least:
-        started = time.perf_counter()
-        result = call()
-        finish()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times), result
+    if not results:
+        raise RuntimeError(f"no peer ran: {failed}")
+    left_out = failed | inexact if len(inexact) < len(results) else failed
+    return {name: peer for name, peer in peers.items() if name not in left_out}, results, left_out

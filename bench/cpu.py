@@ -1,143 +1,116 @@
-"""The CPU cases. Each group takes a divisor for its sizes, which is 1 except in tests."""
-
-import sys
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+"""The CPU cases: which inputs, and the floor for each."""
 
 import numpy as np
-import scipy.linalg
-from scipy.sparse.linalg import svds
-from sklearn.decomposition import PCA
 
-import gpusvd
-from bench import data, jacobi
-from bench.case import FLOATS, Case, label
-from gpusvd.arrays import Array
+from bench import data, kinds
+from bench.case import FLOATS, Builder, Case, cases
 from gpusvd.comparison import matrices
-from gpusvd.comparison.accuracy import (
-    Errors,
-    centred_operator,
-    full_errors,
-    leading_errors,
-    standardised,
-)
+
+DECAYS = {"harmonic": ("σ ∝ 1/i", 1, 4), "slow": ("σ ∝ 1/√i", 0.5, 4), "flat": ("flat", 0, 2.5)}
+SQUARES = ((256, 1000, 4000), ("gaussian", "kappa-1e12"), FLOATS)
+# By the size of the members: how many there are, and the floors for the SVD and for eigh.
+STACKS = {3: (200_000, 15, 8), 8: (40_000, 12, 4), 16: (10_000, 7, 2), 32: (2_000, 2.5, 0)}
+# The shape, the draws, the topics and the layouts.
+SPARSE = {
+    "tall": ((100_000, 20_000), 16_000_000, 20, ("csr", "csc")),
+    "rich": ((100_000, 20_000), 16_000_000, 60, ("csr",)),
+    "noise": ((100_000, 20_000), 20_000_000, 1, ("csr",)),
+    "long": ((500_000, 3_000), 52_000_000, 20, ("csr", "csc")),
+    "wide": ((20_000, 100_000), 25_000_000, 20, ("csr",)),
+}
 
 
-def with_spectrum(shape: tuple[int, int], spectrum: str) -> Array:
-    if spectrum == "gaussian":
-        return matrices.gaussian(shape, "float64")
-    return matrices.with_singular_values(shape, matrices.spectrum(spectrum, min(shape)), "float64")
-
-
-def pca_case(x: Array, k: int, floor: float, *notes: str) -> Case:
-    def errors(fit: Any) -> Errors:
-        ours = isinstance(fit, gpusvd.PCAModel)
-        values = fit.singular_values if ours else fit.singular_values_
-        a = standardised(x) if isinstance(x, np.ndarray) else centred_operator(x)
-        return leading_errors(a, None, values, fit.components if ours else fit.components_)
-
-    ours, peers = partial(gpusvd.pca, x, k, backend="cpu"), {"scikit-learn": lambda: PCA(k).fit(x)}
-    return Case(label(x, f"k={k}", *notes), floor, ours, peers, errors)
-
-
-def svd_case(a: Array, floor: float, spectrum: str) -> Case:
-    peers = {
-        "NumPy": partial(np.linalg.svd, a, full_matrices=False),
-        "SciPy": partial(scipy.linalg.svd, a, full_matrices=False, check_finite=False),
-    }
-    ours = partial(gpusvd.svd, a, full_matrices=False, backend="cpu")
-    return Case(label(a, spectrum), floor, ours, peers, lambda usv: full_errors(a, *usv))
-
-
-def leading_case(a: Array, k: int, floor: float, spectrum: str) -> Case:
-    peers = {
-        name.upper(): partial(svds, a, k, solver=name, rng=0) for name in ("arpack", "propack")
-    }
-    # PROPACK's default basis of 10k vectors is too short for a flat spectrum.
-    peers["PROPACK"] = partial(peers["PROPACK"], maxiter=min(*a.shape, 40 * k))
-    ours = partial(gpusvd.svd, a, k=k, backend="cpu")
-    return Case(label(a, f"k={k}", spectrum), floor, ours, peers, lambda r: leading_errors(a, *r))
-
-
-def eigh_case(a: Array, spectrum: str) -> Case:
-    def errors(pairs: Any) -> Errors:
-        return full_errors(a, pairs[1], pairs[0], pairs[1].T)
-
-    peers = {
-        "NumPy": partial(np.linalg.eigh, a),
-        "SciPy evd": partial(scipy.linalg.eigh, a, driver="evd", check_finite=False),
-    }
-    return Case(label(a, spectrum), 0.85, partial(gpusvd.eigh, a, backend="cpu"), peers, errors)
-
-
-def pca_tall(shrink: int) -> Iterator[Case]:
+def pca_tall(dtype: str, shrink: int) -> Case:
     x = data.mixed_features((1_000_000 // shrink**2, 100), 0.5) + 1
-    return (pca_case(x.astype(dtype), 10, 1.5) for dtype in FLOATS)
+    return kinds.pca(x.astype(dtype), 10, 1.5)
 
 
-def pca_images(shrink: int) -> Iterator[Case]:
-    if (images := data.fashion_mnist()) is None:
-        print("no Fashion-MNIST: install Debian's dataset-fashion-mnist", file=sys.stderr)
-        return
-    images = images[::shrink]
-    yield pca_case(images, 50, 1.1, "Fashion-MNIST")
-    for dtype in FLOATS:
-        yield pca_case(images.astype(dtype) / 255, 50, 1.1, "Fashion-MNIST")
+def pca_images(dtype: str, shrink: int) -> Case:
+    images = data.fashion_mnist()[::shrink]
+    return kinds.pca(images if dtype == "uint8" else images.astype(dtype) / 255, 50, 1.1)
 
 
-def leading(shrink: int) -> Iterator[Case]:
-    for spectrum, decay, floor in (("σ ∝ 1/i", 1, 4), ("σ ∝ 1/√i", 0.5, 4), ("flat", 0, 2.5)):
-        a = data.mixed_features((20_000 // shrink, 4_000 // shrink), decay)
-        for dtype in FLOATS:
-            yield from (leading_case(a.astype(dtype), k, floor, spectrum) for k in (20, 50))
+def embedding(work: str, shrink: int) -> Case:
+    a = np.ascontiguousarray(data.gpt2_embedding()[::shrink])
+    if work == "svd":
+        return kinds.thin_svd(a, None)
+    return (kinds.pca if work == "pca" else kinds.leading)(a, 50, None)
 
 
-def thin(shrink: int) -> Iterator[Case]:
-    for rows, columns in ((20_000 // shrink, 512), (500_000 // shrink**2, 100)):
-        for spectrum in ("gaussian", "kappa-1e6"):
-            a = with_spectrum((rows, columns), spectrum)
-            yield from (svd_case(a.astype(dtype), 1.5, spectrum) for dtype in FLOATS)
+def leading(spectrum: str, dtype: str, k: int, shrink: int) -> Case:
+    note, decay, floor = DECAYS[spectrum]
+    a = data.mixed_features((20_000 // shrink, 4_000 // shrink), decay)
+    return kinds.leading(a.astype(dtype), k, floor, note)
 
 
-def square_svd(shrink: int) -> Iterator[Case]:
-    for size in (256, 1000, 4000):
-        for spectrum in ("gaussian", "kappa-1e12"):
-            a = with_spectrum((size // shrink, size // shrink), spectrum)
-            yield from (svd_case(a.astype(dtype), 0.85, spectrum) for dtype in FLOATS)
+def thin(columns: int, spectrum: str, dtype: str, shrink: int) -> Case:
+    rows = {512: 20_000 // shrink, 100: 500_000 // shrink**2}[columns]
+    return kinds.thin_svd(
+        data.with_spectrum((rows, columns), spectrum).astype(dtype), 1.5, spectrum
+    )
 
 
-def square_eigh(shrink: int) -> Iterator[Case]:
-    for size in (256 // shrink, 1000 // shrink, 4000 // shrink):
-        noise = matrices.gaussian((size, size), "float64")
-        graded = matrices.with_eigenvalues(matrices.spectrum("kappa-1e12", size), "float64")
-        for spectrum, a in (("gaussian", noise + noise.T), ("kappa-1e12", graded)):
-            yield from (eigh_case(a.astype(dtype), spectrum) for dtype in FLOATS)
+def square_svd(size: int, spectrum: str, dtype: str, shrink: int) -> Case:
+    a = data.with_spectrum((size // shrink, size // shrink), spectrum)
+    return kinds.thin_svd(a.astype(dtype), 0.85, spectrum)
 
 
-def sparse_pca(shrink: int) -> Iterator[Case]:
-    for shape, entries, topics, layouts in (
-        ((100_000, 20_000), 16_000_000, 20, ("csr", "csc")),
-        ((100_000, 20_000), 16_000_000, 60, ("csr",)),
-        ((100_000, 20_000), 20_000_000, 1, ("csr",)),
-        ((500_000, 3_000), 52_000_000, 20, ("csr", "csc")),
-        ((20_000, 100_000), 25_000_000, 20, ("csr",)),
-    ):
-        small = (shape[0] // shrink**2 + 1000 * (shrink > 1), shape[1] // shrink)
-        x = data.sparse_counts(small, entries // shrink**2, topics)
-        note = f"{x.nnz / 1e6:.0f}M entries, {topics} topic{'s' * (topics > 1)}"
-        yield from (pca_case(x.asformat(f), 50, 7, f.upper(), note) for f in layouts)
+def square_eigh(size: int, spectrum: str, dtype: str, shrink: int) -> Case:
+    return kinds.eigh(data.symmetric(size // shrink, spectrum).astype(dtype), 0.85, spectrum)
 
 
-GROUPS = {
-    "pca-tall": pca_tall,
-    "pca-images": pca_images,
-    "leading": leading,
-    "thin": thin,
-    "square-svd": square_svd,
-    "square-eigh": square_eigh,
-    "sparse-pca": sparse_pca,
-    "stacked-svd": jacobi.stacked_svd,
-    "stacked-eigh": jacobi.stacked_eigh,
-    "jacobi": jacobi.one_matrix,
+def sparse_pca(kind: str, layout: str, shrink: int) -> Case:
+    (rows, columns), entries, topics, _ = SPARSE[kind]
+    shape = (rows // shrink**2 + 1000 * (shrink > 1), columns // shrink)
+    x = data.sparse_counts(shape, entries // shrink**2, topics)
+    note = f"{x.nnz / 1e6:.0f}M entries, {topics} topic{'s' * (topics > 1)}"
+    return kinds.pca(x.asformat(layout), 50, 7, layout.upper(), note)
+
+
+def stacked_svd(size: int, dtype: str, shrink: int) -> Case:
+    count, floor, _ = STACKS[size]
+    return kinds.stacked_svd(matrices.gaussian((count // shrink, size, size), dtype), floor)
+
+
+def stacked_eigh(size: int, dtype: str, shrink: int) -> Case:
+    count, _, floor = STACKS[size]
+    noise = matrices.gaussian((count // shrink, size, size), "float64")
+    return kinds.stacked_eigh((noise + noise.mT).astype(dtype), floor)
+
+
+def jacobi(columns: int, spectrum: str, dtype: str, shrink: int) -> Case:
+    rows = 20_000 if columns == 200 else columns
+    a = matrices.gaussian((rows // shrink, columns // shrink), "float64")
+    if spectrum == "graded":
+        digits = 10 if dtype == "float32" else 20
+        a *= np.random.default_rng(0).permutation(np.logspace(0, -digits, a.shape[1]))
+        spectrum = f"columns 1 to 1e-{digits}"
+    return kinds.jacobi(a.astype(dtype), 1, spectrum)
+
+
+def small(work: str, size: int, _: int) -> Case:
+    if work == "eigh":
+        return kinds.eigh(data.symmetric(size, "gaussian"), None)
+    if work == "svd":
+        return kinds.thin_svd(data.with_spectrum((size, size), "gaussian"), None)
+    return kinds.pca(data.mixed_features((size, 20), 0.5), 5, None)
+
+
+GROUPS: dict[str, dict[str, Builder]] = {
+    "pca-tall": cases(pca_tall, FLOATS),
+    "pca-images": cases(pca_images, ("uint8", *FLOATS)),
+    "embedding": cases(embedding, ("pca", "top", "svd")),
+    "leading": cases(leading, tuple(DECAYS), FLOATS, (20, 50)),
+    "thin": cases(thin, (512, 100), ("gaussian", "kappa-1e6"), FLOATS),
+    "square-svd": cases(square_svd, *SQUARES),
+    "square-eigh": cases(square_eigh, *SQUARES),
+    "sparse-pca": {
+        name: build
+        for kind, (*_, layouts) in SPARSE.items()
+        for name, build in cases(sparse_pca, (kind,), layouts).items()
+    },
+    "stacked-svd": cases(stacked_svd, tuple(STACKS), FLOATS),
+    "stacked-eigh": cases(stacked_eigh, (3, 8, 16), FLOATS),
+    "jacobi": cases(jacobi, (256, 1000, 200), ("gaussian", "graded"), FLOATS),
+    "small": cases(small, ("svd", "eigh"), (3, 64)) | cases(small, ("pca",), (200, 20_000)),
 }

@@ -1,6 +1,6 @@
-"""The GPU cases. Each is a group of its own, so that it can run in a process of its own."""
+"""The GPU cases. Each makes its own input, so that it can run in a process of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -8,22 +8,14 @@ import numpy as np
 
 import gpusvd
 from bench import data, gpu_peers
-from bench.case import FLOATS, Case, label
+from bench.case import FLOATS, Builder, Case, cases, label
 from gpusvd.arrays import Array
-from gpusvd.backends import CPU, cuda, move
+from gpusvd.backends import cuda
 from gpusvd.comparison.accuracy import Errors, centred_operator, full_errors, leading_errors
+from gpusvd.comparison.contestants import factors_of
 
 K = 50
 LINK_BUFFER_BYTES = 1 << 28
-
-
-def _on_host(errors: Callable[..., Errors]) -> Callable[[Any], Errors]:
-    def host_errors(result: Any) -> Errors:
-        if isinstance(result, gpusvd.PCAModel):
-            result = (None, result.singular_values, result.components)
-        return errors(*(None if part is None else move(part, CPU) for part in result))
-
-    return host_errors
 
 
 def _on_card(
@@ -40,18 +32,19 @@ def _on_card(
     backend = cuda.Cuda()
     there = backend.put(a) if isinstance(a, np.ndarray) else csr_matrix(a)
     calls = {name: partial(peer, there) for name, peer in peers.items()}
-    rules = (backend.device.synchronize, True, only_accurate)
-    return Case(label(a, note), 2, partial(ours, there), calls, _on_host(errors), *rules)
+    rules = (lambda result: errors(*factors_of(result)), backend.device.synchronize, only_accurate)
+    return Case(label(a, note), 2, partial(ours, there), calls, *rules)
 
 
-def thin_svd(shape: tuple[int, int], dtype: str, shrink: int) -> Iterator[Case]:
+def thin_svd(kind: str, dtype: str, shrink: int) -> Case:
+    shape = {"tall": (100_000, 1_000), "square": (8_192, 8_192)}[kind]
     a = data.mixed_features((shape[0] // shrink, shape[1] // shrink), 0, dtype)
     ours = partial(gpusvd.svd, full_matrices=False)
-    yield _on_card(a, "thin SVD", ours, gpu_peers.thin_svd(), partial(full_errors, a))
+    return _on_card(a, "thin SVD", ours, gpu_peers.thin_svd(), partial(full_errors, a))
 
 
-def leading(storage: str, center: bool, shrink: int) -> Iterator[Case]:
-    shape = (200_000 // shrink**2, 4_000 // shrink)
+def leading(storage: str, work: str, shrink: int) -> Case:
+    center, shape = work == "pca", (200_000 // shrink**2, 4_000 // shrink)
     if storage == "dense":
         a = data.mixed_features(shape, 1, "float32")
     else:
@@ -62,16 +55,16 @@ def leading(storage: str, center: bool, shrink: int) -> Iterator[Case]:
         return leading_errors(exact(), None if center else u, s, vh)
 
     ours, note = partial(gpusvd.pca if center else gpusvd.svd, k=K), "PCA " * center + f"k={K}"
-    yield _on_card(a, f"{storage}, {note}", ours, gpu_peers.leading(K, center), errors, True)
+    return _on_card(a, f"{storage}, {note}", ours, gpu_peers.leading(K, center), errors, True)
 
 
-def streamed(shrink: int) -> Iterator[Case]:
+def streamed(dtype: str, shrink: int) -> Case:
     """Its peer only copies as many bytes from pinned memory: the ratio is a share of the link."""
     import cupy
     import cupyx
 
     # Drawing all the rows would take longer than everything else.
-    x = np.tile(data.mixed_features((500_000 // shrink**2, 256), 0.5, "float32"), (20, 1))
+    x = np.tile(data.mixed_features((500_000 // shrink**2, 256), 0.5, dtype), (20, 1))
     size = min(LINK_BUFFER_BYTES, x.nbytes)
     pinned, target = cupyx.empty_pinned(size, np.uint8), cupy.empty(size, np.uint8)
 
@@ -86,19 +79,11 @@ def streamed(shrink: int) -> Iterator[Case]:
 
     ours = partial(gpusvd.pca, x, 10, backend="cuda", memory=2e9 / shrink**1.7)
     name, finish = label(x, "on the host, PCA k=10, 2 GB budget"), cupy.cuda.Device().synchronize
-    yield Case(name, 0.6, ours, {"the link": link}, errors, finish)
+    return Case(name, 0.6, ours, {"the link": link}, errors, finish)
 
 
-GROUPS: dict[str, Callable[[int], Iterator[Case]]] = {
-    "gpu-streamed": streamed,
-    **{
-        f"gpu-{storage}-{task}": partial(leading, storage, task == "pca")
-        for storage in ("dense", "sparse")
-        for task in ("top", "pca")
-    },
-    **{
-        f"gpu-{name}-{dtype}": partial(thin_svd, shape, dtype)
-        for name, shape in (("thin", (100_000, 1_000)), ("square", (8_192, 8_192)))
-        for dtype in FLOATS
-    },
+GROUPS: dict[str, dict[str, Builder]] = {
+    "gpu-streamed": cases(streamed, ("float32",)),
+    "gpu-leading": cases(leading, ("dense", "sparse"), ("top", "pca")),
+    "gpu-svd": cases(thin_svd, ("tall", "square"), FLOATS),
 }

@@ -1,55 +1,41 @@
-"""What people run on a GPU today. Each peer takes a CuPy matrix and gives (U, S, Vh)."""
+"""What people run on a GPU today. Each peer takes a CuPy matrix and gives (U or None, S, Vh)."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from gpusvd.arrays import Array
+from gpusvd.comparison import peers
+from gpusvd.comparison.peers import Factors
 
-Peer = Callable[[Array], Any]
+Peer = Callable[[Array], Factors]
 
 
 def thin_svd() -> dict[str, Peer]:
-    return {"CuPy": cupy_svd, "PyTorch": torch_svd}
+    return {"CuPy": peers.cupy_svd, "PyTorch": peers.torch_svd}
 
 
 def leading(k: int, center: bool) -> dict[str, Peer]:
     """Those that miss the contract are left out later, so the inexact ones come in strengths."""
-    peers: dict[str, Callable[..., Any]] = {
-        "CuPy covariance": cupy_covariance,
+    found: dict[str, Callable[..., Factors]] = {
+        "CuPy covariance": lambda a, **work: peers.cupy_covariance(_dense(a), **work),
+        "CuPy svd": lambda a, **work: peers.cupy_svd(_dense(a), **work),
         "CuPy svds": cupy_svds,
-        "CuPy svd": lambda a, k, center: _cut(cupy_svd(_dense(a, center)), k),
     }
     for rounds in (4, 8, 16, 48):
-        peers[f"PyTorch lowrank, {rounds} rounds"] = partial(torch_lowrank, rounds=rounds)
-    return {name: partial(peer, k=k, center=center) for name, peer in peers.items()}
+        found[f"PyTorch lowrank, {rounds} rounds"] = partial(torch_lowrank, rounds=rounds)
+    return {name: partial(peer, k=k, center=center) for name, peer in found.items()}
 
 
-def cupy_svd(a: Array) -> Any:
-    import cupy
-
-    return cupy.linalg.svd(a, full_matrices=False)
-
-
-def cupy_covariance(a: Array, k: int, center: bool) -> Any:
-    """As cuML's PCA does it."""
-    import cupy
-
-    a = _dense(a, center)
-    squares, vectors = cupy.linalg.eigh(a.T @ a)
-    values, right = squares[::-1][:k] ** 0.5, vectors[:, ::-1][:, :k]
-    return None if center else a @ right / values, values, right.T
-
-
-def cupy_svds(a: Array, k: int, center: bool) -> Any:
+def cupy_svds(a: Array, k: int, center: bool) -> Factors:
     from cupyx.scipy.sparse import linalg
 
     return by_svds(linalg, a, k, center)
 
 
-def by_svds(linalg: Any, a: Array, k: int, center: bool) -> Any:
+def by_svds(linalg: Any, a: Array, k: int, center: bool) -> Factors:
     """`linalg` is CuPy's `sparse.linalg`, or SciPy's, which has the same functions."""
-    if center and hasattr(a, "nnz"):
+    if center:
         x, mean = a, a.sum(axis=0).reshape(-1) / a.shape[0]
 
         def forward(v: Array) -> Array:
@@ -61,35 +47,18 @@ def by_svds(linalg: Any, a: Array, k: int, center: bool) -> Any:
         a = linalg.LinearOperator(
             x.shape, forward, rmatvec=backward, matmat=forward, rmatmat=backward, dtype=x.dtype
         )
-    elif center:
-        a = _dense(a, center)
     u, s, vh = linalg.svds(a, k=k)
     return u[:, ::-1], s[::-1], vh[::-1]
 
 
-def torch_svd(a: Array) -> Any:
-    import torch
-
-    return torch.linalg.svd(torch.from_dlpack(a), full_matrices=False)
-
-
-def torch_lowrank(a: Array, k: int, center: bool, rounds: int) -> Any:
+def torch_lowrank(a: Array, k: int, center: bool, rounds: int) -> Factors:
     import torch
 
     if hasattr(a, "nnz"):
         parts = map(torch.from_dlpack, (a.indptr, a.indices, a.data))
-        x = torch.sparse_csr_tensor(*parts, size=a.shape, check_invariants=False).to_sparse_coo()
-    else:
-        x = torch.from_dlpack(a)
-    u, s, v = torch.pca_lowrank(x, q=2 * k, center=center, niter=rounds)
-    return _cut((u, s, v.T), k)
+        a = torch.sparse_csr_tensor(*parts, size=a.shape, check_invariants=False).to_sparse_coo()
+    return peers.torch_lowrank(a, k, center, rounds)
 
 
-def _dense(a: Array, center: bool) -> Array:
-    a = a.toarray() if hasattr(a, "nnz") else a
-    return a - a.sum(axis=0) / len(a) if center else a
-
-
-def _cut(factors: Any, k: int) -> Any:
-    u, s, vh = factors
-    return u[:, :k], s[:k], vh[:k]
+def _dense(a: Array) -> Array:
+    return a.toarray() if hasattr(a, "nnz") else a

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from bench import gpu
+from bench import catalogue, gpu
 from gpusvd.backends import cuda
 from gpusvd.files import write_atomically
 
@@ -83,15 +83,17 @@ def machine() -> dict[str, Any]:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    names = [*TESTS, *gpu.GROUPS]
+    names = [*TESTS, *catalogue.chosen(gpu.GROUPS)]
     parser = argparse.ArgumentParser("ci/gpu", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path("results"))
     parser.add_argument("cases", nargs="*", help=f"starts of these names: {', '.join(names)}")
-    parser.add_argument("--limit", type=float, default=240, help="seconds for each case")
+    parser.add_argument("--limit", type=float, default=360, help="seconds for each case")
     parser.add_argument("--shrink", type=int, default=1, help="divides the benchmarks' sizes")
     given = parser.parse_args(arguments)
-    if not (chosen := [name for name in names if name.startswith(tuple(given.cases) or "")]):
-        parser.error(f"no case starts with {' or '.join(given.cases)}")
+    try:
+        chosen = catalogue.chosen(given.cases or [""], names)
+    except KeyError as error:
+        parser.error(error.args[0])
     if reason := cuda.why_unavailable():
         parser.error(reason)
     given.folder.mkdir(parents=True, exist_ok=True)
@@ -99,7 +101,7 @@ def main(arguments: list[str] | None = None) -> int:
     result = {**machine(), "shrink": given.shrink, "cases": cases}
     for name in chosen:
         record = cases[name] = run_case(name, given.folder, given.limit, given.shrink)
-        ratios = [f"{m['ratio']:.2f}×" for m in record.get("results", ()) if name in gpu.GROUPS]
+        ratios = [f"{m['ratio']:.2f}×" for m in record.get("results", ()) if name not in TESTS]
         print(f"{name:22} {record['status']:10} {record['seconds']:6} s", *ratios, flush=True)
         with write_atomically(given.folder / "gpu.json") as stream:
             stream.write(json.dumps(result, indent=1).encode())

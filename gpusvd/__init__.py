@@ -1,5 +1,6 @@
 """Fast SVD, eigendecomposition and PCA on CPU and CUDA, with every answer checked."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from numpy.linalg import LinAlgError
@@ -12,12 +13,15 @@ from gpusvd.planning import plan
 
 if TYPE_CHECKING:
     from gpusvd.analysis.estimators import PCA, TruncatedSVD
+    from gpusvd.comparison.contest import compare
+    from gpusvd.comparison.results import Comparison
 
 __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "BackendError",
     "BackendWarning",
+    "Comparison",
     "ConvergenceError",
     "EighResult",
     "InputError",
@@ -27,6 +31,7 @@ __all__ = [
     "Report",
     "SVDResult",
     "TruncatedSVD",
+    "compare",
     "eigh",
     "eigvalsh",
     "load",
@@ -35,11 +40,16 @@ __all__ = [
     "svd",
     "svdvals",
 ]
+# These are imported on first use, since they bring scikit-learn or psutil.
+_LATER = {
+    "PCA": "analysis.estimators",
+    "TruncatedSVD": "analysis.estimators",
+    "Comparison": "comparison.results",
+    "compare": "comparison.contest",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("PCA", "TruncatedSVD"):
-        from gpusvd.analysis import estimators
-
-        return getattr(estimators, name)
+    if name in _LATER:
+        return getattr(importlib.import_module(f"gpusvd.{_LATER[name]}"), name)
     raise AttributeError(f"module 'gpusvd' has no attribute {name!r}")

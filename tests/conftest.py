@@ -100,6 +100,12 @@ def no_cupy():
 
 
 @pytest.fixture
+def no_torch(monkeypatch):
+    """PyTorch takes seconds to import, and has tests of its own in `interop`."""
+    monkeypatch.setitem(sys.modules, "torch", None)
+
+
+@pytest.fixture
 def on(request, monkeypatch):
     """Runs a test on BLAS, on the compiled kernels, on the stand-in, and on any real CUDA."""
     if request.param == "kernels":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from gpusvd.cli import demo, doctor, eigh, pca, svd, transform
+from gpusvd.cli import compare, demo, doctor, eigh, pca, svd, transform
 from gpusvd.cli.console import note
 from gpusvd.errors import BackendError, ConvergenceError, InputError
 
@@ -16,12 +16,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (pca.pca, transform.transform, svd.svd, eigh.eigh, doctor.doctor, demo.demo):
+COMMANDS = (
+    pca.pca,
+    transform.transform,
+    svd.svd,
+    eigh.eigh,
+    compare.compare,
+    doctor.doctor,
+    demo.demo,
+)
+for command in COMMANDS:
     app.command()(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 for bad input, 1 for no result."""
+    """Run a command and return its exit status: 2 for bad input, 1 for no result or a worse one."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         status = app(list(arguments) or ["--help"], prog_name="gpusvd", standalone_mode=False)

@@ -13,9 +13,8 @@ from gpusvd.errors import InputError
 from gpusvd.export.folder import write_arrays
 from gpusvd.readers import Selection, Table, read_table
 
-File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A CSV, TSV, .npy, .mtx(.gz) or sparse .npz file.")
-]
+FILE_HELP = "A CSV, TSV, .npy, .mtx(.gz) or sparse .npz file."
+File = Annotated[Path, typer.Argument(metavar="FILE", help=FILE_HELP)]
 Count = Annotated[int | None, typer.Option("-k", metavar="N", help="Compute only N values.")]
 Label = Annotated[
     str | None,

@@ -1,1 +1,4 @@
-"""Matrices with known spectra, and error measures that share no code with the solvers."""
+"""Compare ways to decompose a matrix: timing, memory, errors, and matrices with known spectra.
+
+The error measures share no code with the solvers.
+"""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpusvd.arrays import Array
 
@@ -61,12 +62,15 @@ def leading_errors(
     return Errors(float(residuals.max()), orthogonality, float(share))
 
 
-def centred_operator(x: Array) -> Array:
-    """The centred matrix of an `x` without large offsets, as a `LinearOperator`."""
+def centred_operator(x: Array, dtype: DTypeLike | None = None) -> Array:
+    """The centred matrix of an `x` without large offsets, as a `LinearOperator`.
+
+    It works in `dtype`, or else in double precision.
+    """
     from scipy.sparse.linalg import aslinearoperator
 
-    x = x.astype(np.float64)
-    ones, mean = np.ones((x.shape[0], 1)), x.mean(axis=0).reshape(1, -1)
+    x = x.astype(np.result_type(x.dtype, np.float64) if dtype is None else dtype, copy=False)
+    ones, mean = np.ones((x.shape[0], 1), x.dtype), x.mean(axis=0).reshape(1, -1)
     return aslinearoperator(x) - aslinearoperator(ones) @ aslinearoperator(mean)
 
 

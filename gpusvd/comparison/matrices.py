@@ -1,11 +1,18 @@
 """Matrices with known spectra."""
 
-from collections.abc import Callable
+import numbers
+import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpusvd.arrays import Array
+from gpusvd.errors import InputError
+
+TYPES = ("float32", "float64", "complex64", "complex128")
+# Making a matrix, and finding its true values, takes about this many arrays of its size in float64.
+COPIES = 6
 
 #: Descending values with the largest at 1, from their positions 0, 1, ..., count - 1.
 SPECTRA: dict[str, Callable[[Array], Array]] = {
@@ -22,8 +29,31 @@ SPECTRA: dict[str, Callable[[Array], Array]] = {
 
 
 def spectrum(name: str, count: int) -> Array:
-    """The values of one of `SPECTRA`."""
-    return SPECTRA[name](np.arange(count, dtype=np.float64))
+    """The values of one of `SPECTRA`, or of "kappa-" and any condition number."""
+    places = np.arange(count, dtype=np.float64)
+    if name in SPECTRA:
+        return SPECTRA[name](places)
+    match = re.fullmatch(r"kappa-([0-9]+\.?[0-9]*(e\+?[0-9]+)?)", name)
+    if match and 1 <= float(match[1]) < np.inf:
+        return float(match[1]) ** -(places / max(count - 1, 1))
+    names = ", ".join(["gaussian", *(known for known in SPECTRA if "kappa" not in known)])
+    raise InputError(f"spectrum must be {names}, or like kappa-1e10, not {name!r}")
+
+
+def generated(shape: Sequence[int], name: str, dtype: DTypeLike) -> Array:
+    """A matrix that a user has described: "gaussian", or with a `spectrum`."""
+    import psutil
+
+    if len(shape) != 2 or not all(isinstance(n, numbers.Integral) and n > 0 for n in shape):
+        raise InputError(f"shape must be two whole numbers from 1 up, not {shape!r}")
+    if not any(dtype in (known, np.dtype(known).type) for known in TYPES):
+        raise InputError(f"dtype must be one of {', '.join(TYPES)}, not {dtype!r}")
+    rows, columns = map(int, shape)
+    if COPIES * 8 * rows * columns > psutil.virtual_memory().available:
+        raise MemoryError(f"a {rows:,}×{columns:,} matrix and {COPIES} copies do not fit in memory")
+    if name == "gaussian":
+        return gaussian((rows, columns), dtype)
+    return with_singular_values((rows, columns), spectrum(name, min(rows, columns)), dtype)
 
 
 def gaussian(shape: tuple[int, ...], dtype: DTypeLike, seed: int = 0) -> Array:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,10 @@ from gpusvd.readers import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from gpusvd.comparison.results import Comparison
+
 PCA_FILES = ("scores.csv", "loadings.csv", "variances.csv", "model.npz", "scree.png", "scores.png")
+COMPARISON_FILES = ("comparison.json", "comparison.png")
 
 
 def write_pca(folder: Path, model: PCAModel, table: Table) -> None:
@@ -35,8 +39,18 @@ def write_pca(folder: Path, model: PCAModel, table: Table) -> None:
             tables.write_csv(stream, columns)
     model.save(folder / "model.npz")
     title, labels = table.label or ("", None)
-    _write_figure(folder / "scree.png", lambda ax: plot.scree(model, ax))
-    _write_figure(folder / "scores.png", lambda ax: plot.scores(model, scores, labels, title, ax))
+    write_figure(folder / "scree.png", lambda ax: plot.scree(model, ax))
+    write_figure(folder / "scores.png", lambda ax: plot.scores(model, scores, labels, title, ax))
+
+
+def write_comparison(folder: Path, comparison: "Comparison") -> None:
+    """Write `COMPARISON_FILES`."""
+    from gpusvd import plot
+
+    folder.mkdir(parents=True, exist_ok=True)
+    comparison.save(folder / "comparison.json")
+    draw = partial(plot.accuracy_against_time, comparison)
+    write_figure(folder / "comparison.png", draw, (8.5, 5))
 
 
 def write_arrays(folder: Path, arrays: dict[str, Array]) -> None:
@@ -47,10 +61,13 @@ def write_arrays(folder: Path, arrays: dict[str, Array]) -> None:
             np.save(stream, array)
 
 
-def _write_figure(path: Path, draw: Callable[["Axes"], object]) -> None:
+def write_figure(
+    path: Path, draw: Callable[["Axes"], object], inches: tuple[float, float] = (7, 4.8)
+) -> None:
+    """Draw a figure into a PNG file."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 4.8), layout="constrained")
+    figure = Figure(figsize=inches, layout="constrained")
     draw(figure.subplots())
     with write_atomically(path) as stream, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

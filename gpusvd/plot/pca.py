@@ -10,9 +10,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from gpusvd.analysis import PCAModel
 from gpusvd.arrays import Array
 from gpusvd.backends import CPU, move
+from gpusvd.plot.style import COLOURS, prepared
 
-# Okabe and Ito's colours, which stay distinct for colour-blind readers.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 MARKERS = "os^Dv"
 GREY = "#BBBBBB"
 MOST_CLASSES = 12
@@ -22,7 +21,7 @@ MOST_NAMES = 60
 
 def scree(model: PCAModel, ax: Axes | None = None) -> Axes:
     """Each component's share of the variance, with the cumulative curve."""
-    ax = _prepared(ax)
+    ax = prepared(ax)
     shares = move(model.explained_variance_ratio, CPU)
     numbers = np.arange(1, len(shares) + 1)
     ax.bar(numbers, shares, color=COLOURS[0], label="Each component")
@@ -45,7 +44,7 @@ def scores(
     ax: Axes | None = None,
 ) -> Axes:
     """The first two columns of the scores `values`, coloured by `labels`, which `title` names."""
-    ax = _prepared(ax)
+    ax = prepared(ax)
     values, shares = move(values, CPU), move(model.explained_variance_ratio, CPU)
     rows = np.arange(len(values))
     if len(rows) > MOST_POINTS:
@@ -61,16 +60,6 @@ def scores(
         None if labels is None else [str(x) for x in np.asarray(labels, object)[rows]],
         title,
     )
-    return ax
-
-
-def _prepared(ax: Axes | None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.set_axisbelow(True)
     return ax
 
 

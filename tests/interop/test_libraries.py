@@ -14,7 +14,10 @@ import torch
 import gpusvd
 from bench import data, gpu_peers
 from gpusvd.backends import exchange
+from gpusvd.comparison import contest
 from gpusvd.comparison.accuracy import centred_operator, full_errors, leading_errors
+from gpusvd.comparison.contestants import factors_of
+from gpusvd.comparison.timing import ONCE
 from tests.cuda.support import assert_pca, host, sample
 
 A = sample((300, 12), "float32")
@@ -201,5 +204,15 @@ def test_the_benchmarks_peers_on_the_cpu(storage, center):
     a, x = centred_operator(x) if center else x, x.toarray() if storage == "dense" else x
     svds = partial(gpu_peers.by_svds, scipy.sparse.linalg)
     for peer in (svds, partial(gpu_peers.torch_lowrank, rounds=48)):
-        assert leading_errors(a, *host(*peer(x, 4, center))).share_of_contract <= 1
-    assert full_errors(A, *host(*gpu_peers.torch_svd(A.copy()))).share_of_contract <= 1
+        assert leading_errors(a, *factors_of(peer(x, 4, center))).share_of_contract <= 1
+
+
+def test_compare_takes_a_tensor_and_runs_pytorch(device, monkeypatch):
+    monkeypatch.setattr(contest, "PACE", ONCE)
+    state = torch.get_rng_state()
+    found = gpusvd.compare(torch.tensor(A, device=device), 3, only=["PyTorch"], rounds=1)
+    for name in ("gpusvd auto", "PyTorch svd", *["PyTorch svd (cuda)"] * (device == "cuda")):
+        assert found[name].within_contract
+        assert found[name].digits > 5
+    assert 1 < found["PyTorch lowrank"].digits < found["PyTorch svd"].digits
+    assert torch.equal(state, torch.get_rng_state())

@@ -1,6 +1,7 @@
 """The card's memory: what is free, how a route shares it out, and a cap on what it may take."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -56,11 +57,17 @@ def release(index: int | None) -> None:
 class Cap:
     """Holds the use of the current card's pool to a budget above what it is now."""
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: float) -> None:
         import cupy
 
         self.cuda, self.pool = cupy.cuda, cupy.get_default_memory_pool()
-        self.most, self.outer = self.pool.used_bytes() + budget, cupy.cuda.get_allocator()
+        self.start, self.budget, self.outer = (
+            self.pool.used_bytes(),
+            budget,
+            cupy.cuda.get_allocator(),
+        )
+        #: The most of the budget that has been in use at once.
+        self.peak = 0
 
     def enforced(self) -> AbstractContextManager[Any]:
         """The context in which this thread's allocations beyond the budget are refused."""
@@ -68,6 +75,14 @@ class Cap:
         return context
 
     def _allocate(self, size: int) -> Any:
-        if self.pool.used_bytes() + size > self.most:
+        if (taken := self.pool.used_bytes() + size - self.start) > self.budget:
             raise MemoryError("the memory budget is spent")
+        self.peak = max(self.peak, taken)
         return self.outer(size)
+
+
+def peak_bytes(call: Callable[[], object]) -> int:
+    """The most that a call holds at once in the current card's pool."""
+    with (cap := Cap(math.inf)).enforced():
+        call()
+    return cap.peak

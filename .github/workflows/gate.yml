@@ -1,0 +1,22 @@
+name: Regression gate
+
+on:
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      # HEAD is the pull request merged into its base, which is HEAD's first parent.
+      - run: ci/gate HEAD^ HEAD

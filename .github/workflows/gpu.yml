@@ -1,0 +1,27 @@
+name: GPU
+
+# Never on a pull request, which could run anyone's code on the self-hosted machine.
+on:
+  push:
+    branches: [main]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: gpu
+
+jobs:
+  gpu:
+    # Without such a runner the job would wait for a day, so a repository variable switches it on.
+    if: vars.GPU_RUNNER == 'true'
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: ci/gpu results
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: gpu-results
+          path: results
