@@ -20,7 +20,7 @@ def accuracy_against_time(comparison: Comparison, ax: Axes | None = None) -> Axe
         handles += [
             _mark(ax, e, colour, marker) for e, marker in zip(entries, MARKERS, strict=False)
         ]
-    most = 8 if comparison.dtype in ("float32", "complex64") else 16
+    most: float = 8 if comparison.dtype in ("float32", "complex64") else 16
     most = max([most, *(entry.digits for entry in comparison.entries)])
     ax.set(xscale="log", ylim=(-0.04 * most, 1.04 * most), title=comparison.title)
     ax.set_xlabel("Time (median, with the range of the rounds)")
