@@ -96,20 +96,16 @@ def _race(old: Revision, new: Revision, pace: Pace) -> list[list[float]]:
 
 def _try_case(
     name: str, case: Case, pair: list[Revision], pace: Pace, tolerance: float
-) -> dict[str, str]:
-    sides = []
-    for revision in pair:
-        try:
-            sides.append(_prepare(case, revision))
-        except CallFailed as error:
-            print(
-                f"{name:36} the {'old' if revision is pair[0] else 'new'} revision fails: {error}"
-            )
-            if revision is pair[1]:
-                return {"failure": f"fails: {error}"}
-    if len(sides) < 2:  # the work is new, so there is nothing to be worse than
-        return {}
-    old, new = (side._replace(times=t) for side, t in zip(sides, _race(*pair, pace), strict=True))
+) -> dict[str, str] | None:
+    """What has worsened, or None if the old revision cannot do this work."""
+    try:
+        sides = [_prepare(case, revision) for revision in reversed(pair)][::-1]
+        all_times = _race(*pair, pace)
+    except CallFailed as error:
+        is_new = error.revision is pair[1]
+        print(f"{name:36} the {'new' if is_new else 'old'} revision fails: {error}")
+        return {"failure": f"fails: {error}"} if is_new else None
+    old, new = (side._replace(times=t) for side, t in zip(sides, all_times, strict=True))
     times = "".join(f"{format_seconds(median(side.times)):>11}" for side in (old, new))
     sizes = "".join(f"{format_bytes(side.peak_bytes):>10}" for side in (old, new))
     shares = "".join(f"{side.errors.share_of_contract:8.2g}" for side in (old, new))
@@ -120,9 +116,10 @@ def _try_case(
 def regressions(
     old: Path, new: Path, names: Iterable[str] = CASES, tolerance: float = TOLERANCE
 ) -> dict[str, dict[str, str]]:
-    """For each case that has worsened: how."""
+    """For each case that has worsened: how. Raises `LookupError` if none could be compared."""
     build = cache(lambda name: catalogue.CASES[name](CASES[name]))
     suspects: dict[str, dict[str, str]] = {name: {} for name in names}
+    compared = False
     print(HEADING)
     for attempt in range(1, ATTEMPTS + 1):
         if attempt > 1 and suspects:
@@ -134,7 +131,13 @@ def regressions(
                 running.callback(revision.stop)
             for name, earlier in list(suspects.items()):
                 worse = _try_case(name, build(name), pair, pace, tolerance)
-                suspects[name] = {k: v for k, v in worse.items() if attempt == 1 or k in earlier}
+                if worse is not None:
+                    compared = True
+                    suspects[name] = {
+                        k: v for k, v in worse.items() if attempt == 1 or k in earlier
+                    }
+        if not compared:
+            raise LookupError("the old revision runs none of the cases, so nothing was compared")
         suspects = {name: worse for name, worse in suspects.items() if worse}
     return suspects
 
@@ -151,9 +154,9 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         folders = folder_of(given.old), folder_of(given.new)
         names = catalogue.chosen(given.case or [""], CASES)
+        found = regressions(*folders, names, given.tolerance)
     except LookupError as error:
         parser.error(error.args[0])
-    found = regressions(*folders, names, given.tolerance)
     lines = [f"{name} {text}" for name, worse in found.items() for text in worse.values()]
     print("\n".join(["", "Regressions:", *lines]) if lines else "\nNo regression.")
     return int(bool(lines))

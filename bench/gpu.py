@@ -11,7 +11,7 @@ from bench import data, gpu_peers
 from bench.case import FLOATS, Builder, Case, cases, label
 from gpusvd.arrays import Array
 from gpusvd.backends import cuda
-from gpusvd.comparison.accuracy import Errors, centred_operator, full_errors, leading_errors
+from gpusvd.comparison.accuracy import Errors, centred_operator, full_errors, with_omissions
 from gpusvd.comparison.contestants import factors_of
 
 K = 50
@@ -52,7 +52,7 @@ def leading(storage: str, work: str, shrink: int) -> Case:
     exact = cache(lambda: centred_operator(a) if center else a.astype(np.float64))
 
     def errors(u: Array, s: Array, vh: Array) -> Errors:
-        return leading_errors(exact(), None if center else u, s, vh)
+        return with_omissions(exact(), None if center else u, s, vh)
 
     ours, note = partial(gpusvd.pca if center else gpusvd.svd, k=K), "PCA " * center + f"k={K}"
     return _on_card(a, f"{storage}, {note}", ours, gpu_peers.leading(K, center), errors, True)
@@ -75,7 +75,7 @@ def streamed(dtype: str, shrink: int) -> Case:
     def errors(model: Any) -> Errors:
         if model is None:
             return Errors(0, 0, 0)
-        return leading_errors(centred_operator(x), None, model.singular_values, model.components)
+        return with_omissions(centred_operator(x), None, model.singular_values, model.components)
 
     ours = partial(gpusvd.pca, x, 10, backend="cuda", memory=2e9 / shrink**1.7)
     name, finish = label(x, "on the host, PCA k=10, 2 GB budget"), cupy.cuda.Device().synchronize

@@ -14,8 +14,8 @@ from gpusvd.comparison.accuracy import (
     Errors,
     centred_operator,
     full_errors,
-    leading_errors,
     standardised,
+    with_omissions,
 )
 from gpusvd.comparison.contestants import factors_of
 
@@ -24,7 +24,7 @@ def pca(x: Array, k: int, floor: float | None, *notes: str) -> Case:
     centred = cache(lambda: standardised(x) if isinstance(x, np.ndarray) else centred_operator(x))
 
     def errors(result: Any) -> Errors:
-        return leading_errors(centred(), *factors_of(result))
+        return with_omissions(centred(), *factors_of(result))
 
     ours, peer = partial(gpusvd.pca, x, k, backend="cpu"), partial(peers.sklearn_pca, "auto", x, k)
     return Case(label(x, f"PCA k={k}", *notes), floor, ours, {"scikit-learn": peer}, errors)
@@ -39,7 +39,7 @@ def thin_svd(a: Array, floor: float | None, *notes: str) -> Case:
 def leading(a: Array, k: int, floor: float | None, *notes: str) -> Case:
     others = {name.upper(): partial(peers.scipy_svds, name, a, k) for name in ("arpack", "propack")}
     ours, name = partial(gpusvd.svd, a, k=k, backend="cpu"), label(a, f"top {k}", *notes)
-    return Case(name, floor, ours, others, lambda usv: leading_errors(a, *usv))
+    return Case(name, floor, ours, others, lambda usv: with_omissions(a, *usv))
 
 
 def eigh(a: Array, floor: float | None, *notes: str) -> Case:

@@ -20,6 +20,10 @@ EXPORTS = ROOT / "build" / "revisions"
 class CallFailed(Exception):
     """A revision raised an error, or died."""
 
+    def __init__(self, revision: "Revision", cause: str) -> None:
+        super().__init__(cause)
+        self.revision = revision
+
 
 def folder_of(revision: str) -> Path:
     """The source of a git revision. A path to a checkout, such as ".", stands for itself."""
@@ -62,10 +66,11 @@ class Revision:
             process.stdin.flush()
             error, answer = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError):
+            status = process.wait()
             self.stop()
-            raise CallFailed(f"its process ended with status {process.returncode}") from None
+            raise CallFailed(self, f"its process ended with status {status}") from None
         if error:
-            raise CallFailed(error)
+            raise CallFailed(self, error)
         return answer
 
     def _start(self) -> subprocess.Popen[bytes]:

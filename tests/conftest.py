@@ -93,16 +93,30 @@ def stand_in():
     assert not fake_cupy.problems
 
 
+class Hider:
+    """An import hook that makes a package seem not to be installed."""
+
+    def __init__(self, package, monkeypatch):
+        self.package = package
+        monkeypatch.delitem(sys.modules, package, raising=False)
+        monkeypatch.setattr(sys, "meta_path", [self, *sys.meta_path])
+
+    def find_spec(self, name, *_):
+        if name == self.package:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 @pytest.fixture
-def no_cupy():
-    with cupy_replaced({"cupy": None}):
+def no_cupy(monkeypatch):
+    Hider("cupy", monkeypatch)
+    with cupy_replaced({}):
         yield
 
 
 @pytest.fixture
 def no_torch(monkeypatch):
     """PyTorch takes seconds to import, and has tests of its own in `interop`."""
-    monkeypatch.setitem(sys.modules, "torch", None)
+    Hider("torch", monkeypatch)
 
 
 @pytest.fixture

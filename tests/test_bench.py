@@ -131,7 +131,24 @@ def svd(*arguments, _svd=svd, **keywords):
     wanted = {"memory": "up from", "residual": "residual grew", "contract": "no longer meets"}
     wanted |= {"failure": "ended with status 3", None: "No regression"}
     assert wanted[kind] in capsys.readouterr().out.rpartition("\n\n")[2]
-    assert not gate.regressions(faulty, ROOT, ["small-svd-3"], np.inf)
+
+
+def test_the_gate_notices_a_missed_component_and_having_nothing_to_compare(tmp_path, monkeypatch):
+    monkeypatch.setattr(gate, "PACE", ONCE)
+    monkeypatch.setattr(gate, "ATTEMPTS", 1)
+    code = """
+import dataclasses
+def pca(x, k, _pca=pca, **keywords):
+    m = _pca(x, k + 1, **keywords)
+    rest = {name: getattr(m, name)[1:] for name in ("components", "singular_values")}
+    return dataclasses.replace(m, **rest)
+del svd
+"""
+    faulty, names = planted(ROOT, tmp_path, code), ["small-pca-200", "small-svd-3"]
+    assert list(gate.regressions(ROOT, faulty, names[:1], np.inf)[names[0]]) == ["contract"]
+    assert not gate.regressions(faulty, ROOT, names, np.inf)
+    with pytest.raises(LookupError, match="nothing was compared"):
+        gate.regressions(faulty, ROOT, names[1:], np.inf)
 
 
 def test_the_gate_exports_revisions(tmp_path, monkeypatch, capsys):

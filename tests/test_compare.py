@@ -1,6 +1,7 @@
 """`gpusvd.compare` and its command. Times come from a pretend clock, so no test is timed."""
 
 import json
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from gpusvd.cli import main
 from gpusvd.comparison import contest, contestants, matrices, memory, peers, timing
 from gpusvd.comparison.reference import Truth
 from gpusvd.comparison.timing import ONCE, Pace, Runner, race
+from gpusvd.solvers import jacobi
 from tests.test_sparse import scattered
 
 A = matrices.generated((400, 12), "harmonic", "float64")
@@ -104,6 +106,23 @@ def test_the_reference_is_more_exact_than_lapack(dtype, center, offset):
         truth = np.array([float(v) for v in mpmath.svd(exact, compute_uv=False)])
     np.testing.assert_allclose(Truth(x, None, center, True).values, truth, rtol=1e-11)
     np.testing.assert_allclose(Truth(x, 2, center, False).values, truth[:2], rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("name", ["repeated", "rank-5", "identity", "zero"])
+def test_arpack_as_the_reference_misses_no_copy(monkeypatch, name, dtype):
+    monkeypatch.setattr("gpusvd.comparison.reference.DENSE_ENTRIES", 0)
+    values = np.zeros(200) if name == "zero" else matrices.spectrum(name, 200) * 1e-200
+    x = sp.diags_array(values.astype(dtype)).tocsr()
+    for matrix, k in ((x, 15), (x.toarray(), 22), (x.toarray()[:, :8], 7)):
+        found = Truth(matrix, k, False, False).values
+        np.testing.assert_allclose(found, values[:k], rtol=1e-12, atol=1e-214)
+
+
+def test_values_that_are_as_good_as_zero_have_no_digits_to_count(no_cupy):
+    found = gpusvd.compare(shape=(200, 20), spectrum="rank-5", only="numpy", limit=np.inf)
+    assert min(entry.digits for entry in found.entries) > 14
+    assert "leaves out the last 15" in str(found)
 
 
 def test_a_missed_direction_is_outside_the_contract():
@@ -245,6 +264,15 @@ def test_time_is_guarded_relative_to_the_peer(
     assert ("1.50× as long as before, relative to NumPy svd" if status else "no worse") in err
 
 
+def test_named_routes_and_the_matrix_are_guarded_too(no_cupy, monkeypatch, clock):
+    old = gpusvd.compare(A, rounds=1)
+    with pytest.raises(gpusvd.InputError, match="other singular values"):
+        gpusvd.compare(shape=A.shape, spectrum="even", baseline=old)
+    delay(monkeypatch, clock, jacobi, "array_svd", 1)
+    (line,) = gpusvd.compare(A, rounds=1, baseline=old).regressions
+    assert line.startswith("gpusvd jacobi takes 2.00× as long")
+
+
 def test_a_slowdown_that_passes_is_not_reported(baseline, monkeypatch, clock, capsys):
     delays = iter([1, 1, 1])
     delay(monkeypatch, clock, contestants, "svd", lambda: next(delays, 0))
@@ -253,7 +281,12 @@ def test_a_slowdown_that_passes_is_not_reported(baseline, monkeypatch, clock, ca
 
 @pytest.mark.parametrize(
     ("error", "message"),
-    [(1e-14, "value error grew"), (1e-9, "no longer meets"), (None, "failed with")],
+    [
+        (1e-14, "residual grew"),
+        (1e-13, "value error grew"),
+        (1e-9, "no longer meets"),
+        (None, "failed with"),
+    ],
 )
 def test_accuracy_is_guarded(baseline, monkeypatch, capsys, error, message):
     def worse(*args, **options):
@@ -287,7 +320,11 @@ def test_a_stored_baseline_of_version_1_opens(no_cupy):
         (lambda text: "[1]", "is not a result"),
         (lambda text: text.replace('"times"', '"time"'), "it has no 'times'"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade gpusvd"),
-        (lambda text: text.replace("400", "500"), "baseline is of the SVD of 500×12"),
+        (lambda text: text.replace('"svd"', "null"), "baseline is of the NONE"),
+        (lambda text: text.replace("gpusvd auto", "other"), "first entry is 'other'"),
+        (lambda text: re.sub('"residual": [^,]*', '"residual": null', text), "has no errors"),
+        (lambda text: text.replace('"true_values": [', '"true_values": [9,'), "other singular"),
+        (lambda text: text.replace("400,", "500,"), "baseline is of the SVD of 500×12"),
         (lambda text: text.replace("NumPy svd", "Other svd"), "a peer that also runs here"),
     ],
 )

@@ -47,6 +47,7 @@ def leading_errors(
     eps = float(np.finfo(s.dtype).eps)
     top = top or float(abs(s).max()) or 1
     a = _double(a) if isinstance(a, np.ndarray) else a
+    allowed = allowed_residual(_double(s) / top, s.dtype)
     s, v = _double(s) / top, _double(vh).conj().T
     images = a @ v / top
     bases = [v] if u is None else [v, _double(u)]
@@ -56,10 +57,61 @@ def leading_errors(
     u = _double(u)
     differences = (images - u * s, (u.conj().T @ a).conj().T / top - v * s)
     residuals = np.maximum(*(np.linalg.norm(d, axis=0) for d in differences))
-    allowed = (1e-4 if eps > 1e-10 else 1e-6) * abs(s) + 50 * eps
     orthogonality = _orthogonality(*bases)
     share = np.max([(residuals / allowed).max(), orthogonality / (100 * eps)])
     return Errors(float(residuals.max()), orthogonality, float(share))
+
+
+def with_omissions(a: Array, u: Array | None, s: Array, vh: Array) -> Errors:
+    """`leading_errors`, where a larger value that was left out also counts against the contract."""
+    errors, top = leading_errors(a, u, s, vh), float(s[0]) or 1
+    if not errors.share_of_contract <= 1 or len(s) == min(a.shape):
+        return errors
+    a = _double(a) if isinstance(a, np.ndarray) else a
+    beyond, _ = largest_beyond(a, _double(vh).conj().T, top, tol=0.1)
+    share = (beyond - s[-1]) / top / allowed_residual(s / top)[-1]
+    return errors._replace(share_of_contract=max(errors.share_of_contract, float(share)))
+
+
+def allowed_residual(shares: Array, dtype: DTypeLike | None = None) -> Array:
+    """The contract for leading values, which are given and returned as shares of σ₁."""
+    eps = float(np.finfo(shares.dtype if dtype is None else dtype).eps)
+    return (1e-4 if eps > 1e-10 else 1e-6) * abs(shares) + 50 * eps
+
+
+def largest_beyond(
+    a: Array, right: Array, size: float, tol: float, count: int = 1, seed: int = 0
+) -> tuple[float, Array]:
+    """By ARPACK: at least how large A is outside the span of `right`, and `count` such vectors.
+
+    `size` is about A's own, by which it is scaled.
+    """
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    def outside(v: Array) -> Array:
+        return v - right @ (right.conj().T @ v)
+
+    def normal(v: Array) -> Array:
+        return outside(((a @ outside(v) / size).conj() @ a).conj() / size)
+
+    columns = a.shape[1]
+    start = np.random.default_rng(seed).standard_normal(columns).astype(right.dtype)
+    if columns <= max(20, 2 * count + 1):
+        matrix = np.array([normal(v) for v in np.eye(columns, dtype=right.dtype)]).T
+        squares, vectors = np.linalg.eigh(matrix)
+    else:
+        try:
+            squares, vectors = eigsh(
+                LinearOperator((columns, columns), normal, dtype=right.dtype),
+                count,
+                v0=start,
+                tol=tol**2,
+            )
+        except ArpackError:
+            if normal(start).any():
+                raise
+            squares, vectors = np.zeros(count), np.eye(columns, count)
+    return float(max(squares.max(), 0) ** 0.5 * size), vectors[:, -count:]
 
 
 def centred_operator(x: Array, dtype: DTypeLike | None = None) -> Array:

@@ -56,13 +56,17 @@ def compare(
     with (home := home_of(data.array)).session(data.array.shape):
         require_finite(home, data.array, data.names)
         problem = Problem.of(data, task, checked_count(k, data.array.shape))
-    found = Comparison(task, problem.plain.shape, str(data.dtype), problem.k, "", {}, ())
+    found = Comparison(task, problem.plain.shape, str(data.dtype), problem.k, "", (), {}, ())
     contest = _Contest(problem, home, [only] if isinstance(only, str) else only, limit, progress)
     if baseline is not None:
         regressions.require_same_work(baseline, found)
         regressions.yardstick(baseline, [contestant.name for contestant in contest.field])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the peers' own; their errors are in the table
+        truth = contest.truth(task == "pca")
+        found = replace(found, reference=truth.source, true_values=tuple(truth.values.tolist()))
+        if baseline is not None:
+            regressions.require_same_matrix(baseline, found)
         found = contest.run(found, PACE._replace(rounds=rounds, most_seconds=2 * limit))
         if baseline is None:
             return found
@@ -126,7 +130,7 @@ class _Contest:
         return Truth(self.problem.plain, self.problem.k, center, self.by_lapack)
 
     def run(self, work: Comparison, pace: Pace) -> Comparison:
-        self.pace, reference = pace, self.truth(self.problem.task == "pca").source
+        self.pace = pace
         self.rows = [self._tried(contestant) for contestant in self.field]
         self.progress("timing them in turn")
         if runners := [row.runner for row in self.rows if row.runner]:
@@ -135,7 +139,7 @@ class _Contest:
             replace(r.entry, times=tuple(r.runner.times if r.runner else ())) for r in self.rows
         )
         machine = environment.describe(self.card.card().name if self.card else None)
-        return replace(work, reference=reference, environment=machine, entries=entries)
+        return replace(work, environment=machine, entries=entries)
 
     def _tried(self, who: Contestant) -> _Row:
         """Warm a contestant up, and measure all but its time."""
@@ -174,24 +178,31 @@ class _Contest:
         return _Row(who, replace(entry, peak_bytes=who.peak_bytes(), note=note), runner)
 
     def slowdown(self, baseline: Comparison, tolerance: float) -> list[str]:
-        """A line if our default call has slowed, relative to a peer."""
+        """A line for each of our routes that has slowed, relative to a peer."""
         runners = {row.entry.name: row.runner for row in self.rows if row.runner}
-        if (ours := self.rows[0].runner) is None:
-            return []
-        name = regressions.yardstick(baseline, list(runners)).name
-        theirs = runners[name]
+        peer, lines = regressions.yardstick(baseline, list(runners)), []
+        for old in baseline.entries:
+            if old.library == OURS and old.times and old.name in runners:
+                pair = (runners[old.name], runners[peer.name])
+                if factor := self._lasting_slowdown((old, peer), *pair, 1 + tolerance):
+                    lines.append(
+                        f"{old.name} takes {factor:.2f}× as long as before, relative to {peer.name}"
+                    )
+        return lines
+
+    def _lasting_slowdown(
+        self, before: tuple[Entry, Entry], ours: Runner, theirs: Runner, most: float
+    ) -> float | None:
         for attempt in range(RECHECKS + 1):
             if attempt:
-                self.progress(f"timing gpusvd and {name} again")
-                ours.times, theirs.times = [], []
+                self.progress(f"timing {before[0].name} and {before[1].name} again")
+                ours, theirs = (
+                    replace(runner, times=[], compiles=True) for runner in (ours, theirs)
+                )
                 race(ours, [theirs], self.pace._replace(rounds=2 * self.pace.rounds))
-            if (
-                factor := regressions.slowdown(baseline, name, ours.times, theirs.times)
-            ) <= 1 + tolerance:
-                return []
-        return [
-            f"{self.rows[0].entry.name} takes {factor:.2f}× as long as before, relative to {name}"
-        ]
+            if (factor := regressions.slowdown(before, ours.times, theirs.times)) <= most:
+                return None
+        return factor
 
 
 def _too_slow(estimate: float) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusvd.arrays import Array
-from gpusvd.backends import CPU, Backend, exchange, home_of, move
+from gpusvd.backends import CPU, Backend, cuda, exchange, home_of, move
 from gpusvd.comparison.accuracy import centred_operator
 
 Factors = tuple[Array | None, Array, Array]
@@ -50,7 +50,8 @@ def applicable(x: Any, k: int | None, center: bool, card: Backend | None) -> Ite
         yield Peer("scikit-learn", "randomized_svd", sklearn_randomized)
     if dense and card is not None:
         yield Peer("CuPy", "svd", cupy_svd, card, is_direct=True)
-        yield Peer("CuPy", "covariance", cupy_covariance, card)
+        if x.shape[0] >= x.shape[1] and cuda.eigh_is_reliable(x.shape):
+            yield Peer("CuPy", "covariance", cupy_covariance, card)
     for backend in _torch_backends(card) if dense else ():
         yield Peer("PyTorch", "svd", torch_svd, backend, is_direct=True)
         if few and real:

@@ -3,12 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpusvd.arrays import Array, slabs, wide_type
 from gpusvd.comparison.accuracy import (
     Errors,
+    allowed_residual,
     centred_operator,
     full_errors,
+    largest_beyond,
     leading_errors,
     standardised,
 )
@@ -23,9 +26,14 @@ class Verdict(NamedTuple):
     """How good a result is."""
 
     errors: Errors
-    #: The largest relative error of a value. One below the contract's floor counts as that large.
+    #: The largest relative error among the values that are `resolved`.
     value_error: float
     within_contract: bool
+
+
+def resolved(values: Array, dtype: DTypeLike) -> Array:
+    """The descending values that stand above the contract's floor. The rest are as good as zero."""
+    return values[values > 50 * np.finfo(dtype).eps * values[0]]
 
 
 class Truth:
@@ -44,9 +52,12 @@ class Truth:
         by_lapack = not is_sparse and (by_lapack or count == min(x.shape))
         self.source = "LAPACK" if by_lapack else "ARPACK"
         self.source += " in float64" + (not is_sparse) * ", refined by exact products"
-        right = (_by_lapack if by_lapack else _by_arpack)(self.matrix, count)
+        size = float(abs(x).max()) or 1
+        right = (
+            _by_lapack(self.matrix, count) if by_lapack else _by_arpack(self.matrix, count, size)
+        )
         if is_sparse:
-            lengths = np.linalg.norm(self.matrix @ right, axis=0)
+            lengths = np.linalg.norm(self.matrix @ right / size, axis=0) * size
         else:
             lengths = _exact_lengths(x, right, center)
         self.values = np.sort(lengths)[::-1]
@@ -64,8 +75,9 @@ class Truth:
                 allowed = 100 * eps * max(float(np.linalg.norm(truth / top)), 1)
             else:
                 errors = leading_errors(self.matrix, u, s, vh)
-                allowed = (1e-4 if eps > 1e-10 else 1e-6) * truth / top + 50 * eps
-        value_error = float((misses / np.maximum(truth / top, 50 * eps)).max())
+                allowed = allowed_residual(truth / top, s.dtype)
+        counted = resolved(truth, s.dtype)
+        value_error = float((misses[: len(counted)] / (counted / top)).max(initial=0))
         within = errors.share_of_contract <= 1 and (misses <= allowed).all()
         return Verdict(errors, value_error, bool(within))
 
@@ -75,10 +87,21 @@ def _by_lapack(a: Array, count: int) -> Array:
     return np.linalg.svd(reduced, full_matrices=False).Vh[:count].conj().T
 
 
-def _by_arpack(a: Any, count: int) -> Array:
-    from scipy.sparse.linalg import svds
-
-    return svds(a, count, rng=0)[2].conj().T
+def _by_arpack(a: Any, count: int, size: float) -> Array:
+    """One run can miss copies of a repeated value, so it is repeated until none is left."""
+    right = np.zeros((a.shape[1], 0), a.dtype)
+    _, more = largest_beyond(a, right, size, 0, count)
+    for seed in range(1, count + 2):
+        span = np.linalg.qr(np.column_stack([right, more])).Q
+        _, values, rows = np.linalg.svd(a @ span, full_matrices=False)
+        right = span @ rows[:count].conj().T
+        # A rough look is enough to show that the next value is clearly smaller, as it mostly is.
+        if largest_beyond(a, right, size, 1e-2, seed=seed)[0] < 0.999 * values[count - 1]:
+            break
+        beyond, more = largest_beyond(a, right, size, 0, seed=seed)
+        if beyond <= values[count - 1] + 1e-13 * values[0]:
+            break
+    return right
 
 
 def _without_offsets(x: Array) -> Array:

@@ -8,7 +8,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gpusvd.arrays import Array
 from gpusvd.comparison.contestants import OURS
+from gpusvd.comparison.reference import resolved
 from gpusvd.comparison.timing import format_seconds, spread
 from gpusvd.dispatch.planner import format_bytes
 from gpusvd.errors import InputError
@@ -63,6 +67,7 @@ class Comparison:
     k: int | None
     #: How the true values were found.
     reference: str
+    true_values: tuple[float, ...]
     environment: dict[str, str]
     entries: tuple[Entry, ...]
     #: What has worsened since the baseline, if there was one.
@@ -83,6 +88,11 @@ class Comparison:
         return min(peers, key=lambda e: (not e.within_contract, e.seconds), default=None)
 
     @property
+    def resolved_values(self) -> Array:
+        """The true values that count towards `value_error`."""
+        return resolved(np.array(self.true_values), self.dtype)
+
+    @property
     def title(self) -> str:
         """The work, in a few words."""
         wanted = "" if self.k is None else f", k={self.k}"
@@ -100,6 +110,10 @@ class Comparison:
 
     def _summary(self) -> list[str]:
         lines = [f"Error is the worst singular value's, against {self.reference}."]
+        if zeros := len(self.true_values) - len(self.resolved_values):
+            lines.append(
+                f"It leaves out the last {zeros}, below 50ε of the largest and so as good as zero."
+            )
         if (peer := self.peer) and self.default.times:
             kind = "peer within the contract" if peer.within_contract else "peer"
             ratio = peer.seconds / self.default.seconds
@@ -133,15 +147,22 @@ class Comparison:
                 raise ValueError(f"its format is {stored['format']!r}")
             if stored["version"] > VERSION:
                 raise InputError(f"{name} has format version {stored['version']}; upgrade gpusvd")
-            rows, columns = map(int, stored["shape"])
-            first, *others = map(_entry, stored["entries"])
-            known = (stored["task"], (rows, columns), stored["dtype"], stored["k"])
-            return cls(*known, stored["reference"], dict(stored["environment"]), (first, *others))
+            return cls._of(stored)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InputError(f"{name} is not a result of gpusvd compare --json: {cause}") from error
+
+    @classmethod
+    def _of(cls, stored: dict[str, Any]) -> "Comparison":
+        rows, columns = map(int, stored["shape"])
+        first, *others = map(_entry, stored["entries"])
+        if first.name != f"{OURS} auto":
+            raise ValueError(f"its first entry is {first.name!r}")
+        work = (str(stored["task"]), (rows, columns), str(stored["dtype"]), stored["k"])
+        truth = (str(stored["reference"]), tuple(map(float, stored["true_values"])))
+        return cls(*work, *truth, dict(stored["environment"]), (first, *others))
 
 
 def _entry(stored: dict[str, Any]) -> Entry:
@@ -150,7 +171,15 @@ def _entry(stored: dict[str, Any]) -> Entry:
     fields["times"] = tuple(map(float, stored["times"]))
     if not all(0 < seconds < math.inf for seconds in fields["times"]):
         raise ValueError("a time is not a positive number")
-    return Entry(**fields)
+    fields.update({key: str(stored[key]) for key in ("name", "library", "backend")})
+    entry = Entry(**fields)
+    if (
+        entry.library == OURS
+        and entry.times
+        and not all(math.isfinite(fields[key]) for key in ERRORS)
+    ):
+        raise ValueError(f"{entry.name} has no errors")
+    return entry
 
 
 def _cells(entry: Entry) -> tuple[str, ...]:

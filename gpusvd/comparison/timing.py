@@ -109,7 +109,7 @@ def _rounds(first: Runner, rivals: Sequence[Runner], pace: Pace) -> int:
     ]
     each = sum(max(seconds, pace.turn_seconds) + pace.settle_seconds for seconds in calls) + 1e-9
     wanted = max(pace.rounds, math.ceil(pace.least_seconds / each))
-    return max(1, min(wanted, round(pace.most_seconds / each)))
+    return max(1, round(min(wanted, pace.most_seconds / each)))
 
 
 def spread(times: Sequence[float]) -> float | None:

@@ -9,16 +9,18 @@ from gpusvd.comparison.timing import format_seconds
 from gpusvd.plot.style import COLOURS, prepared
 
 LIBRARIES = ("gpusvd", "NumPy", "SciPy", "scikit-learn", "CuPy", "PyTorch")
+# Each library starts at another, so that marks in one place stay apart.
 MARKERS = "osD^vP<>Xph"
 
 
 def accuracy_against_time(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Each contestant's correct digits against its time. Hollow marks miss the contract."""
     ax, handles = prepared(ax), []
-    for library, colour in zip(LIBRARIES, COLOURS, strict=False):
+    for index, (library, colour) in enumerate(zip(LIBRARIES, COLOURS, strict=False)):
         entries = [e for e in comparison.entries if e.library == library and e.times]
         handles += [
-            _mark(ax, e, colour, marker) for e, marker in zip(entries, MARKERS, strict=False)
+            _mark(ax, e, colour, marker)
+            for e, marker in zip(entries, MARKERS[index:], strict=False)
         ]
     most: float = 8 if comparison.dtype in ("float32", "complex64") else 16
     most = max([most, *(entry.digits for entry in comparison.entries)])
