@@ -23,7 +23,7 @@ def label(a: Any, *notes: str) -> str:
     return ", ".join(["×".join(f"{size:,}" for size in a.shape) + f" {a.dtype}", *notes])
 
 
-@dataclass
+@dataclass(eq=False)
 class Case:
     """Our call and the peers' calls on one input."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench import data, kinds
+from bench import data, kinds, large
 from bench.case import FLOATS, Builder, Case, cases
 from gpusvd.comparison import matrices
 
@@ -112,5 +112,6 @@ GROUPS: dict[str, dict[str, Builder]] = {
     "stacked-svd": cases(stacked_svd, tuple(STACKS), FLOATS),
     "stacked-eigh": cases(stacked_eigh, (3, 8, 16), FLOATS),
     "jacobi": cases(jacobi, (256, 1000, 200), ("gaussian", "graded"), FLOATS),
+    **large.GROUPS,
     "small": cases(small, ("svd", "eigh"), (3, 64)) | cases(small, ("pca",), (200, 20_000)),
 }

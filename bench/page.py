@@ -13,8 +13,8 @@ from bench.case import Measurement
 from gpusvd.backends import cuda
 from gpusvd.comparison import environment
 from gpusvd.comparison.timing import format_seconds
-from gpusvd.export.folder import write_figure
-from gpusvd.files import write_atomically
+from gpusvd.export.folder import figure_writer
+from gpusvd.files import write_together
 from gpusvd.plot.style import COLOURS, prepared
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -60,11 +60,11 @@ def write(found: dict[str, Measurement], path: Path = PAGE) -> None:
         for group, lines in rows.items():
             if lines or not is_same:
                 text = _replaced(text, group, "\n".join([HEADING, *lines]) if lines else UNMEASURED)
-    with write_atomically(path) as stream:
-        stream.write(text.encode())
-    groups = _ratios(text)
-    write_figure(
-        path.with_suffix(".png"), lambda ax: _draw(ax, groups), (8.5, 1.5 + 0.33 * len(groups))
+    ratios = _ratios(text)
+    figure = figure_writer(lambda ax: _draw(ax, ratios), (8.5, 1.5 + 0.33 * len(ratios)))
+    write_together(
+        path.parent,
+        {path.name: lambda stream: stream.write(text.encode()), f"{path.stem}.png": figure},
     )
 
 

@@ -1,12 +1,15 @@
 """Ask what a call would do, without running it."""
 
+import math
 from typing import Any, Literal, Unpack
 
 from gpusvd.analysis.fit import pca_request
 from gpusvd.dispatch import How, Plan, plan_here
+from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.linalg.decompositions import eigh_request, svd_request
 from gpusvd.operands.inputs import as_input, as_matrix
+from gpusvd.readers.inputs import opened
 from gpusvd.solvers import Which
 
 
@@ -29,6 +32,8 @@ def plan(
     >>> plan(np.broadcast_to(np.float32(0), (1_000_000, 100)), "pca", k=10).method
     'gram'
     """
+    streams = task == "pca" or (k is not None and task in ("svd", "svdvals"))
+    a = opened(a, memory_budget(how.get("memory")) if streams else math.inf)
     data = as_matrix(a) if task == "pca" else as_input(a)
     if task in ("svd", "svdvals"):
         request = svd_request(data, k, task == "svd", full_matrices, how)

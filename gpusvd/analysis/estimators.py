@@ -1,29 +1,42 @@
 """scikit-learn estimators over `pca` and `svd`."""
 
 import numbers
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from gpusvd.analysis.fit import pca
+from gpusvd.analysis.fit import as_batch, pca, pca_of_running
+from gpusvd.analysis.model import PCAModel
 from gpusvd.analysis.projection import Projection
+from gpusvd.analysis.running import Running
 from gpusvd.arrays import Array, adjoint, conjugate
 from gpusvd.backends import cuda, exchange, home_of
 from gpusvd.dispatch import How, run
+from gpusvd.dispatch.request import memory_budget
+from gpusvd.errors import InputError
 from gpusvd.linalg.decompositions import svd_request
 from gpusvd.operands import operand_of
+from gpusvd.operands.chunked import is_dask
 from gpusvd.operands.inputs import as_matrix
 
 RandomState = int | np.random.RandomState | None
+#: What `PCA` takes from its model.
+FITTED = (
+    *("_map", "model_", "report_", "components_", "singular_values_", "explained_variance_"),
+    *("explained_variance_ratio_", "mean_", "scale_", "n_components_", "n_samples_"),
+)
 
 
 def _is_beyond_sklearn(x: Any) -> bool:
     """Whether scikit-learn's checks would refuse this input, or copy it to a NumPy array."""
-    return cuda.card_of(x) is not None or cuda.is_device_sparse(x) or exchange.is_foreign(x)
+    on_card = cuda.card_of(x) is not None or cuda.is_device_sparse(x)
+    return on_card or is_dask(x) or exchange.is_foreign(x)
 
 
 class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -117,6 +130,34 @@ class PCA(_Decomposition):
         """Fit the components to X, of shape (samples, features)."""
         X = self._validated(X, reset=True, least_rows=2)
         model = pca(X, self.n_components, scale=self.scale, whiten=self.whiten, **self._how())
+        self.__dict__.pop("_running", None)
+        self._adopt(model)
+        return self
+
+    def partial_fit(self, X: Any, y: object = None) -> Self:
+        """Add rows. The fitted attributes are then those of `fit` on all rows given so far."""
+        running: Running | None = vars(self).get("_running")
+        if running is None and "model_" in vars(self):
+            self._validated(X, reset=False)
+            warnings.warn("fit keeps nothing of its rows, so partial_fit starts anew", stacklevel=2)
+        batch = as_batch(self._validated(X, reset=running is None, least_rows=0))
+        self._running = (running or Running.start(batch, memory_budget(self.memory))).added(batch)
+        for name in FITTED:
+            self.__dict__.pop(name, None)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        # After `partial_fit`, the decomposition waits until someone asks for it.
+        if name not in FITTED or "_running" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        options = (self.n_components, True, self.scale, self.whiten, self._how())
+        try:
+            self._adopt(pca_of_running(self._running, *options))
+        except InputError as error:
+            raise NotFittedError(f"the rows so far give no model: {error}") from error
+        return vars(self)[name]
+
+    def _adopt(self, model: PCAModel) -> None:
         self._map = model.projection()
         if hasattr(self, "feature_names_in_"):
             model = replace(model, features=tuple(self.feature_names_in_))
@@ -126,7 +167,6 @@ class PCA(_Decomposition):
         self.explained_variance_ratio_ = model.explained_variance_ratio
         self.mean_, self.scale_ = model.mean, model.scale
         self.n_components_, self.n_samples_ = len(model.components), model.n_samples
-        return self
 
 
 class TruncatedSVD(_Decomposition):

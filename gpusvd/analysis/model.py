@@ -5,7 +5,7 @@ import os
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class PCAModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as one `.npz` file that `gpusvd.load` reads."""
+        with write_atomically(path) as stream:
+            self.write(stream)
+
+    def write(self, stream: BinaryIO) -> None:
+        """`save`, to an open binary file."""
         header = {
             "format": FORMAT,
             "version": VERSION,
@@ -72,8 +77,7 @@ class PCAModel:
         arrays = {name: move(getattr(self, name), CPU) for name in ARRAYS}
         if self.whitening is not None:
             arrays["whitening"] = move(self.whitening, CPU)
-        with write_atomically(path) as stream:
-            np.savez(stream, header=json.dumps(header), **arrays)
+        np.savez(stream, header=json.dumps(header), **arrays)
 
     def __repr__(self) -> str:
         count, columns = self.components.shape

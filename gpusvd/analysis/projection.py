@@ -1,5 +1,7 @@
 """Map rows to scores and back."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +10,11 @@ from gpusvd.arrays import Array, adjoint
 from gpusvd.backends import CPU, Block, home_of, move
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
+from gpusvd.operands.chunked import is_dask, row_chunks
 from gpusvd.operands.inputs import Input, Names, as_matrix, match_columns, require_finite
 from gpusvd.operands.scaling import make_affine
+from gpusvd.operands.stored import Stored
+from gpusvd.readers.inputs import opened
 
 
 class Projection(NamedTuple):
@@ -24,11 +29,39 @@ class Projection(NamedTuple):
 
     def forward(self, x: Any) -> Array:
         """The scores of `x`, which is centred in blocks before it is multiplied."""
-        data = as_matrix(self._named_columns(x))
-        return data.hand_over(self.scores(data))
+        x = named_columns(opened(x, memory_budget(None), self.features), self.features)
+        if is_dask(x):
+            return self._lazily(Projection.forward, x, len(self.components))
+        data = as_matrix(x)
+        if not data.is_streamed:
+            return data.hand_over(next(self.score_blocks(data)))
+        scores, start = None, 0
+        for block in self.score_blocks(data):
+            if scores is None:
+                scores = np.empty((len(data.array), block.shape[1]), block.dtype)
+            scores[start : (start := start + len(block))] = block
+        return scores
 
-    def scores(self, data: Input) -> Array:
-        """`forward`, for data with exactly the model's columns, as a NumPy or CuPy array."""
+    def score_blocks(self, data: Input) -> Iterator[Array]:
+        """`forward` a block at a time, for exactly the model's columns, in NumPy or CuPy arrays."""
+        with data.naming_origin():
+            if not isinstance(data.array, Stored):
+                yield self._scores(data, 0)
+                return
+            for rows, block in data.array.ahead():
+                yield self._scores(as_matrix(block)._replace(names=data.names), rows.start)
+
+    def _lazily(self, apply: Callable[["Projection", Any], Array], x: Any, width: int) -> Array:
+        """A Dask array of the results on each block."""
+        x = row_chunks(x)
+        components, mean, scale = (move(a, CPU) for a in self[:3])
+        on_host = Projection(components, mean, scale, None, self.spreads)
+        meta = apply(
+            on_host, home_of(as_matrix(x._meta).array).put(np.zeros((0, x.shape[1]), x.dtype))
+        )
+        return x.map_blocks(partial(apply, on_host), chunks=(x.chunks[0], (width,)), meta=meta)
+
+    def _scores(self, data: Input, first_row: int) -> Array:
         home = home_of(data.array).within(memory_budget(None))
         count, columns = (components := move(self.components, home)).shape
         if data.array.shape[1] != columns:
@@ -47,12 +80,14 @@ class Projection(NamedTuple):
             scores = home.times(block, right).astype(dtype, copy=False)
             # NaN or infinity anywhere in a row reaches all its scores, so one column shows it.
             if not home.xp.isfinite(scores[:, 0]).all():
-                require_finite(home, data.array, data.names)
+                require_finite(home, data.array, data.names, first_row)
                 raise InputError(f"the input's values are too large: its scores overflow {dtype}")
             return scores
 
     def backward(self, scores: Any) -> Array:
         """The rows that have these scores."""
+        if is_dask(scores):
+            return self._lazily(Projection.backward, scores, len(self.mean))
         data = as_matrix(scores)
         home = home_of(data.array)
         count = len(components := move(self.components, home))
@@ -72,10 +107,11 @@ class Projection(NamedTuple):
             x += move(self.mean, home).astype(dtype)
         return data.hand_over(x)
 
-    def _named_columns(self, x: Any) -> Any:
-        """The model's columns of a data frame, in the model's order."""
-        if self.features is None or not hasattr(x, "columns"):
-            return x
-        labels = list(x.columns)
-        found = match_columns(self.features, [str(label) for label in labels])
-        return x if found == list(range(len(labels))) else x[[labels[i] for i in found]]
+
+def named_columns(x: Any, features: Names | None) -> Any:
+    """These columns of a data frame, in this order. Any other input stays as it is."""
+    if features is None or not (hasattr(x, "columns") and hasattr(x, "dtypes")):
+        return x
+    labels = list(x.columns)
+    found = match_columns(features, [str(label) for label in labels])
+    return x if found == list(range(len(labels))) else x[[labels[i] for i in found]]

@@ -1,5 +1,6 @@
 """gpusvd compare"""
 
+import math
 import re
 import sys
 from pathlib import Path
@@ -50,7 +51,7 @@ def compare(
     if (file is None) == (shape is None):
         raise InputError("give either a FILE or --shape, such as --shape 20000x200")
     options.protect(filter(None, (file, baseline)), out, folder.COMPARISON_FILES)
-    matrix = file and options.read(file, Selection(None, drop or (), header)).values
+    matrix = file and options.read(file, Selection(None, drop or (), header), math.inf).values
     settings: dict[str, Any] = {"task": task, "shape": shape and _shape(shape)}
     found = contest.compare(
         matrix,

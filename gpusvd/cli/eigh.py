@@ -1,5 +1,6 @@
 """gpusvd eigh"""
 
+import math
 from typing import Annotated
 
 import typer
@@ -29,13 +30,13 @@ def eigh(
 ) -> None:
     """Eigenvalues of a symmetric matrix, ascending; with --out, its eigenvectors too."""
     options.protect([file], out, FILES)
-    matrix = options.read(file, Selection(None, drop or (), header)).values
+    matrix = options.read(file, Selection(None, drop or (), header), math.inf).input
     k = options.count_for(matrix, k)
     result = linalg.eigh(
         matrix, uplo, k=k, which=which, method=method, backend=backend, memory=memory
     )
     options.write_factors(out, FILES, result)
     if as_json:
-        console.print_json(result.report, shape=matrix.shape, eigenvalues=result.eigenvalues)
+        console.print_json(result.report, shape=matrix.array.shape, eigenvalues=result.eigenvalues)
     else:
         console.print_values("Eigenvalue", result.eigenvalues, result.report)

@@ -7,13 +7,18 @@ from typing import Annotated
 import typer
 
 from gpusvd.arrays import Array
-from gpusvd.backends.sparse import is_sparse
 from gpusvd.cli.console import note
+from gpusvd.dispatch.planner import format_bytes
+from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.export.folder import write_arrays
+from gpusvd.operands.inputs import Input
+from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES, Stored
 from gpusvd.readers import Selection, Table, read_table
+from gpusvd.readers.hierarchies import container_of
 
-FILE_HELP = "A CSV, TSV, .npy, .mtx(.gz) or sparse .npz file."
+WORKERS_BUDGET = 2 * BLOCKS_HELD * MOST_BLOCK_BYTES
+FILE_HELP = "A CSV, TSV, Parquet, .npy, .mtx(.gz), sparse .npz, HDF5, Zarr or .h5ad file."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=FILE_HELP)]
 Count = Annotated[int | None, typer.Option("-k", metavar="N", help="Compute only N values.")]
 Label = Annotated[
@@ -34,21 +39,32 @@ Backend = Annotated[str, typer.Option(help="auto, cpu, cuda, or a card such as c
 Memory = Annotated[
     str | None, typer.Option(metavar="SIZE", help="The most memory to use beyond the input: 2GB.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Have this Dask scheduler's workers do the work."),
+]
 
 
-def read(path: Path, selection: Selection) -> Table:
+def budget_for(memory: str | None, scheduler: str | None = None) -> float | None:
+    """The budget for reading a file. Workers read theirs themselves, so only a little is loaded."""
+    return memory_budget(memory) or (WORKERS_BUDGET if scheduler else None)
+
+
+def read(path: Path, selection: Selection, budget: float | None) -> Table:
     """Read a table, and say on stderr how it was read."""
-    table = read_table(path, selection)
+    table = read_table(path, selection, budget)
     rows, columns = table.values.shape
     note(f"{path.name}: {rows} rows × {columns} columns of numbers ({table.description})")
+    if isinstance(table.values, Stored):
+        note(f"its {format_bytes(table.values.nbytes)} are read in blocks")
     if table.labels:
         note(f"set aside as labels: {', '.join(name for name, _ in table.labels)}")
     return table
 
 
-def count_for(matrix: Array, k: int | None) -> int | None:
+def count_for(matrix: Input, k: int | None) -> int | None:
     """The k to ask for: a sparse matrix needs one even for all its values."""
-    return min(matrix.shape) if k is None and is_sparse(matrix) else k
+    return min(matrix.array.shape) if k is None and matrix.storage == "sparse" else k
 
 
 def write_factors(out: Path | None, names: Sequence[str], arrays: Iterable[Array]) -> None:
@@ -66,5 +82,7 @@ def protect(inputs: Iterable[Path], folder: Path | None, names: Iterable[str]) -
         raise InputError(f"cannot write into {folder}, which is not a folder")
     targets = [folder / name for name in names if (folder / name).exists()]
     for source in inputs:
-        if any(target.samefile(source) for target in targets):
+        # A name within an HDF5 file is no path of its own.
+        file = inside[0] if (inside := container_of(source)) else source
+        if any(target.samefile(file) for target in targets):
             raise InputError(f"the output would overwrite the input {source}; change --out")

@@ -8,7 +8,8 @@ import typer
 
 from gpusvd import analysis
 from gpusvd.analysis import PCAModel
-from gpusvd.cli import console, options
+from gpusvd.cli import cluster, console, options
+from gpusvd.dispatch import How
 from gpusvd.errors import InputError
 from gpusvd.export import folder, tables
 from gpusvd.readers import Selection, Table
@@ -36,24 +37,21 @@ def pca(
     method: options.Method = "auto",
     backend: options.Backend = "auto",
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Principal components of a table, with rows as samples."""
     wanted = None if k is None else _count_or_fraction(k)
     options.protect([file], out, folder.PCA_FILES)
-    table = options.read(file, Selection(label, drop or (), header))
+    table = options.read(
+        file, Selection(label, drop or (), header), options.budget_for(memory, scheduler)
+    )
     if table.values.dtype.kind == "c":
         raise InputError(f"{file} holds complex numbers; use gpusvd.pca from Python for those")
     if wanted is None:
         wanted = min(MOST_BY_DEFAULT, *table.values.shape)
-    model = analysis.pca(
-        table.values,
-        wanted,
-        scale=scale,
-        whiten=whiten,
-        method=method,
-        backend=backend,
-        memory=memory,
-    )
+    how = How(method=method, backend=backend, memory=memory)
+    with cluster.spread(table.input, scheduler) as data:
+        model = analysis.pca(data, wanted, scale=scale, whiten=whiten, **how)
     present(model, table, out, as_json)
 
 

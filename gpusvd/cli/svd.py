@@ -1,7 +1,10 @@
 """gpusvd svd"""
 
+import math
+
 from gpusvd import linalg
-from gpusvd.cli import console, options
+from gpusvd.cli import cluster, console, options
+from gpusvd.dispatch import How
 from gpusvd.readers import Selection
 
 FILES = ("U.npy", "S.npy", "Vh.npy")
@@ -17,16 +20,18 @@ def svd(
     method: options.Method = "auto",
     backend: options.Backend = "auto",
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Singular values of a matrix; with --out, its thin factors too."""
     options.protect([file], out, FILES)
-    matrix = options.read(file, Selection(None, drop or (), header)).values
-    k = options.count_for(matrix, k)
-    result = linalg.svd(
-        matrix, full_matrices=False, k=k, method=method, backend=backend, memory=memory
-    )
-    options.write_factors(out, FILES, result)
+    # Without -k, U is as large as the matrix, so there is nothing to gain from blocks.
+    budget = options.budget_for(memory, scheduler) if k or scheduler else math.inf
+    matrix = options.read(file, Selection(None, drop or (), header), budget).input
+    k, how = options.count_for(matrix, k), How(method=method, backend=backend, memory=memory)
+    with cluster.spread(matrix, scheduler) as data:
+        result = linalg.svd(data, full_matrices=False, k=k, **how)
+        options.write_factors(out, FILES, result)
     if as_json:
-        console.print_json(result.report, shape=matrix.shape, singular_values=result.S)
+        console.print_json(result.report, shape=matrix.array.shape, singular_values=result.S)
     else:
         console.print_values("Singular value", result.S, result.report)

@@ -23,19 +23,20 @@ def transform(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to stdout.")
     ] = None,
+    memory: options.Memory = None,
 ) -> None:
     """Scores of new rows under a saved model, as CSV."""
     if out is not None:
         options.protect([model, file], out.parent, [out.name])
     fitted = load(model)
-    table = options.read(file, Selection(label, drop or (), header, fitted.features))
-    scores = fitted.transform(table.values)
-    if scores.dtype.kind == "c":
+    selection = Selection(label, drop or (), header, fitted.features)
+    table = options.read(file, selection, options.budget_for(memory))
+    if "c" in (table.values.dtype.kind, fitted.components.dtype.kind):
         raise InputError("the scores are complex, which CSV cannot hold; transform from Python")
-    columns = tables.score_table(scores, table.labels)
+    parts = tables.score_tables(fitted.projection().score_blocks(table.input), table.labels)
     if out is None:
-        tables.write_csv(sys.stdout.buffer, columns)
+        tables.write_csv(sys.stdout.buffer, parts)
         return
     with write_atomically(out) as stream:
-        tables.write_csv(stream, columns)
+        tables.write_csv(stream, parts)
     console.note(f"wrote {out}")

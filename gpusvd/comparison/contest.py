@@ -51,6 +51,8 @@ def compare(
     if baseline is not None and not isinstance(baseline, Comparison):
         baseline = Comparison.load(baseline)
     data = as_matrix(_matrix(a, shape, spectrum, dtype))
+    if data.is_streamed:
+        raise InputError("compare needs the matrix in memory")
     if data.array.size == 0:
         raise InputError(f"there is nothing to compare on a matrix of shape {data.array.shape}")
     with (home := home_of(data.array)).session(data.array.shape):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpusvd import limits
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
 
@@ -42,14 +43,12 @@ def spectrum(name: str, count: int) -> Array:
 
 def generated(shape: Sequence[int], name: str, dtype: DTypeLike) -> Array:
     """A matrix that a user has described: "gaussian", or with a `spectrum`."""
-    import psutil
-
     if len(shape) != 2 or not all(isinstance(n, numbers.Integral) and n > 0 for n in shape):
         raise InputError(f"shape must be two whole numbers from 1 up, not {shape!r}")
     if not any(dtype in (known, np.dtype(known).type) for known in TYPES):
         raise InputError(f"dtype must be one of {', '.join(TYPES)}, not {dtype!r}")
     rows, columns = map(int, shape)
-    if COPIES * 8 * rows * columns > psutil.virtual_memory().available:
+    if COPIES * 8 * rows * columns > limits.free_bytes():
         raise MemoryError(f"a {rows:,}×{columns:,} matrix and {COPIES} copies do not fit in memory")
     if name == "gaussian":
         return gaussian((rows, columns), dtype)

@@ -12,7 +12,9 @@ from gpusvd.backends import CPU
 from gpusvd.backends.cuda import Room
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
+from gpusvd.operands.file_source import slow_width
 from gpusvd.operands.source import spare_bytes
+from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES
 from gpusvd.solvers import gram, krylov
 from gpusvd.solvers.types import Precision
 
@@ -31,6 +33,8 @@ MEMBER_WORK = 250_000
 SPARSE_PENALTY = 3
 # What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
 OPERATOR_ENTRIES = 100
+# Bytes per second from a file, or through a Dask graph.
+FILE_BANDWIDTH = 1.5e9
 # How many components a share of the variance is taken to need.
 SHARE_GUESS = 64
 
@@ -53,16 +57,22 @@ class Model:
     def __init__(self, request: Request, processor: Processor) -> None:
         self.request, self.processor, self.goal = request, processor, request.goal
         *stack, rows, columns = request.shape
-        self.members = math.prod(stack)
+        self.members, self.is_streamed = math.prod(stack), request.block_bytes is not None
         self.n, self.m = sorted((max(rows, 1), max(columns, 1)))
+        if self.is_streamed:  # it cannot be transposed
+            self.m, self.n = max(rows, 1), max(columns, 1)
         self.k = (self.goal.k or self.n) if self.goal.share is None else min(self.n, SHARE_GUESS)
-        self.long_vectors = self.goal.left if rows >= columns else self.goal.right
+        self.long_vectors = (
+            self.goal.left if rows >= columns or self.is_streamed else self.goal.right
+        )
         parts = 2 if request.dtype.kind == "c" else 1
         self.size, self.wide_size = request.dtype.itemsize, 8 * parts
         self.double_rate = processor.double_rate / parts**2
         single = epsilon(request.dtype) > 1e-10
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
         self.width = CPU.krylov_width(request.dtype)
+        if self.is_streamed:
+            self.width = slow_width(self.width, self.n, request.block_bytes or MOST_BLOCK_BYTES)
         self.input_bytes = math.prod(request.shape) * request.itemsize
         self.stored, self.spare_bytes = None, math.inf
         if request.storage == "sparse":
@@ -70,6 +80,9 @@ class Model:
             self.spare_bytes = spare_bytes(request.stored, request.itemsize)
         elif request.storage == "operator":
             self.stored = OPERATOR_ENTRIES * self.m
+        size = self.input_bytes if self.stored is None else self.stored * (request.itemsize + 4)
+        #: The seconds that a pass waits for its blocks.
+        self.fetching = self.is_streamed * size / FILE_BANDWIDTH
 
     def cost(self, method: str) -> Cost:
         """A method's cost."""
@@ -88,6 +101,10 @@ class Model:
             size = self.input_bytes if self.stored is None else self.stored * (self.size + 4)
             seconds += size / self.processor.link
             memory += size
+        if self.is_streamed and self.processor.backend == "cpu":
+            memory += BLOCKS_HELD * (self.request.block_bytes or 0)
+        if self.is_streamed and method in ("direct", "jacobi"):
+            seconds += 3 * self.fetching
         return Cost(seconds, int(memory), self.iteration_seconds())
 
     def iteration_seconds(self) -> float:
@@ -99,11 +116,15 @@ class Model:
         if self.stored is None:
             return self._dense_pass(flops_per_entry)
         entries = self.stored + 16 * (self.m + self.n)
-        return entries * max(flops_per_entry, 2 * self.width) * SPARSE_PENALTY / self.rate
+        return (
+            self.fetching
+            + entries * max(flops_per_entry, 2 * self.width) * SPARSE_PENALTY / self.rate
+        )
 
     def _dense_pass(self, flops_per_entry: float) -> float:
         reading = self.input_bytes / self.processor.bandwidth
-        return max(reading, self.m * self.n * flops_per_entry / self.rate) + reading / 4
+        seconds = max(reading, self.m * self.n * flops_per_entry / self.rate) + reading / 4
+        return seconds + self.fetching
 
     def _factorization(self, work: float, rate: float) -> float:
         return work * self.processor.factorization_penalty / rate
@@ -123,7 +144,9 @@ class Model:
         return self._factorization(self._cubic(EIGH_WORK[vectors]), rate)
 
     def _qr_seconds(self, with_q: bool, rate: float) -> float:
-        return self._factorization(self._cubic(QR_WORK[with_q]) * (self.m - self.n) / self.n, rate)
+        return self._factorization(
+            self._cubic(QR_WORK[with_q]) * max(self.m - self.n, 0) / self.n, rate
+        )
 
     def _core_seconds(self) -> float:
         """The SVD of the triangular factor that `gram` is left with if some values are small."""

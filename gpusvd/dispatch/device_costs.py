@@ -41,6 +41,8 @@ class DeviceModel(Model):
 
     def cost(self, method: str) -> Cost:
         """A method's cost with the input on the card if it fits, and otherwise streamed."""
+        if self.is_streamed:
+            return self._streamed(method, self.width)
         cost = self._placed(method, self._bytes_to_upload())
         if cost.memory > self.budget and self.stored is not None:
             narrow = copy.copy(self)
@@ -60,7 +62,7 @@ class DeviceModel(Model):
         model, size = copy.copy(self), self.input_bytes
         model.width, model.streamed = width, size
         spare = self.budget - model._placed(method, 0).memory
-        kept = min(max(0, int(KEPT_SHARE * spare)), size - 1)
+        kept = 0 if self.is_streamed else min(max(0, int(KEPT_SHARE * spare)), size - 1)
         model.streamed = size - kept
         return model._placed(method, kept)
 
@@ -174,7 +176,7 @@ class DeviceModel(Model):
         entries = self.m * self.n
         moved = entries * (2 * self.size + converted * (self.size + self.request.itemsize))
         seconds = moved / self.processor.bandwidth + entries * flops_per_entry / self.rate
-        return max(seconds, self.streamed / self.processor.link)
+        return max(seconds, self.streamed / self.processor.link) + self.fetching
 
     def _gram_work(self) -> float:
         exact_in_single = self.request.itemsize == 1 and not self.request.scale
@@ -188,7 +190,7 @@ class DeviceModel(Model):
         return self._cusolver(EIGH_WORK[vectors], rate)
 
     def _qr_seconds(self, with_q: bool, rate: float) -> float:
-        rows, n = self.m - self.n, self.n
+        rows, n = max(self.m - self.n, 0), self.n
         panels = 30 * rows * n * self.size / self.processor.bandwidth + 2e-5 * n * (rows > 0)
         return (1 + with_q) * (panels + 6 * rows * n * n / rate)
 

@@ -7,6 +7,7 @@ same from run to run. They only have to rank the routes. A card's rates come fro
 import math
 from typing import NamedTuple
 
+from gpusvd import limits
 from gpusvd.backends import cuda
 from gpusvd_kernels import pool
 
@@ -44,9 +45,7 @@ ANY_CPU = cpu(2, math.inf)
 
 def this_cpu() -> Processor:
     """The CPU, with the threads and memory that this process can use now."""
-    import psutil
-
-    return cpu(pool.thread_count(), psutil.virtual_memory().available)
+    return cpu(pool.thread_count(), limits.free_bytes())
 
 
 def gpu(card: cuda.Card, threads: int) -> Processor:

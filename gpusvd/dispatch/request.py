@@ -10,6 +10,7 @@ from gpusvd.arrays import DType
 from gpusvd.backends import cuda
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import Input, Storage
+from gpusvd.operands.stored import Stored
 from gpusvd.solvers import SOLVERS, Goal, contract, stacks
 
 Task = Literal["svd", "eigh"]
@@ -46,6 +47,8 @@ class Request(NamedTuple):
     stored: int = 0
     #: The card that `backend` names, or else the input's.
     card: int | None = None
+    #: The size of a file's blocks; 0 for a Dask array, whose blocks are elsewhere; else None.
+    block_bytes: int | None = None
 
     def on_card(self, index: int | None) -> bool:
         """Whether the input is on this card already."""
@@ -96,6 +99,8 @@ def make_request(
         0,
         home if card is None else card,
     )
+    if data.is_streamed:
+        request = _for_stream(request, data, how)
     if storage != "dense":
         request = _for_storage(request, data, storage, how)
     if method != "auto" and method not in request.methods:
@@ -104,6 +109,17 @@ def make_request(
             f"method for {what} must be one of {['auto', *request.methods]}, not {method!r}"
         )
     return request
+
+
+def _for_stream(request: Request, data: Input, how: How) -> Request:
+    if request.task == "eigh":
+        raise InputError("eigh needs the matrix in memory or in a memory map")
+    if not isinstance(data.array, Stored):
+        # A Dask array's blocks are worked on where they lie, on a card too.
+        return request._replace(backend=_only_cpu(how, "a Dask array's solver"), block_bytes=0)
+    if data.storage == "sparse":
+        request = request._replace(backend=_only_cpu(how, "a streamed sparse matrix"))
+    return request._replace(block_bytes=data.array.block_bytes)
 
 
 def _for_storage(request: Request, data: Input, storage: Storage, how: How) -> Request:

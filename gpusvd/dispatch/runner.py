@@ -34,7 +34,10 @@ def run(request: Request, data: Input, with_scaling: bool = False) -> Outcome:
     """Plan and compute a request."""
     work = _Work(request, data)
     try:
-        return _try_routes(work, with_scaling)
+        if data.origin is None:
+            return _try_routes(work, with_scaling)
+        with data.naming_origin():
+            return _try_routes(work, with_scaling)
     except BaseException as error:
         if work.card is not None:  # a notebook keeps the last traceback, and with it our arrays
             traceback.clear_frames(error.__traceback__)

@@ -1,17 +1,20 @@
 """Write results into a folder."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from gpusvd.analysis import PCAModel
 from gpusvd.arrays import Array
+from gpusvd.backends import CPU, move
 from gpusvd.export import tables
-from gpusvd.files import write_atomically
+from gpusvd.files import Writer, write_together
+from gpusvd.operands.chunked import is_dask
 from gpusvd.readers import Table
 
 if TYPE_CHECKING:
@@ -24,51 +27,77 @@ COMPARISON_FILES = ("comparison.json", "comparison.png")
 
 
 def write_pca(folder: Path, model: PCAModel, table: Table) -> None:
-    """Write `PCA_FILES` for a model of the table."""
+    """Write `PCA_FILES` for a model of the table. The scores go out a block at a time."""
     from gpusvd import plot
 
-    folder.mkdir(parents=True, exist_ok=True)
-    scores = model.transform(table.values)
-    contents = {
-        "scores.csv": tables.score_table(scores, table.labels),
-        "loadings.csv": tables.loading_table(model, table.features),
-        "variances.csv": tables.variance_table(model),
-    }
-    for name, columns in contents.items():
-        with write_atomically(folder / name) as stream:
-            tables.write_csv(stream, columns)
-    model.save(folder / "model.npz")
-    title, labels = table.label or ("", None)
-    write_figure(folder / "scree.png", lambda ax: plot.scree(model, ax))
-    write_figure(folder / "scores.png", lambda ax: plot.scores(model, scores, labels, title, ax))
+    # The figure takes evenly spaced rows, of which it draws a random half or more.
+    step, shown = model.n_samples // (2 * plot.pca.MOST_POINTS) + 1, []
+
+    def blocks() -> Iterator[Array]:
+        start = 0
+        for scores in model.projection().score_blocks(table.input):
+            shown.append(scores[-start % step :: step, :2].copy())
+            start += len(scores)
+            yield scores
+
+    def draw_scores(ax: "Axes") -> None:
+        title, labels = table.label or ("", None)
+        some = None if labels is None else list(islice(labels, 0, None, step))
+        plot.scores(model, np.concatenate(shown), some, title, ax)
+        if step > 1:
+            ax.set_title(f"a sample of {model.n_samples:,} rows", loc="right", fontsize="small")
+
+    writers: tuple[Writer, ...] = (
+        lambda stream: tables.write_csv(stream, tables.score_tables(blocks(), table.labels)),
+        lambda stream: tables.write_csv(stream, [tables.loading_table(model, table.features)]),
+        lambda stream: tables.write_csv(stream, [tables.variance_table(model)]),
+        model.write,
+        figure_writer(partial(plot.scree, model)),
+        figure_writer(draw_scores),
+    )
+    write_together(folder, dict(zip(PCA_FILES, writers, strict=True)))
 
 
 def write_comparison(folder: Path, comparison: "Comparison") -> None:
     """Write `COMPARISON_FILES`."""
     from gpusvd import plot
 
-    folder.mkdir(parents=True, exist_ok=True)
-    comparison.save(folder / "comparison.json")
-    draw = partial(plot.accuracy_against_time, comparison)
-    write_figure(folder / "comparison.png", draw, (8.5, 5))
+    writers: tuple[Writer, ...] = (
+        lambda stream: stream.write(comparison.to_json().encode() + b"\n"),
+        figure_writer(partial(plot.accuracy_against_time, comparison), (8.5, 5)),
+    )
+    write_together(folder, dict(zip(COMPARISON_FILES, writers, strict=True)))
 
 
 def write_arrays(folder: Path, arrays: dict[str, Array]) -> None:
     """Write each array to the .npy file of that name."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, array in arrays.items():
-        with write_atomically(folder / name) as stream:
-            np.save(stream, array)
+    write_together(folder, {name: partial(_write_array, array) for name, array in arrays.items()})
 
 
-def write_figure(
-    path: Path, draw: Callable[["Axes"], object], inches: tuple[float, float] = (7, 4.8)
-) -> None:
-    """Draw a figure into a PNG file."""
-    from matplotlib.figure import Figure
+def _write_array(array: Array, stream: BinaryIO) -> None:
+    if not is_dask(array):
+        np.save(stream, array)
+        return
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+    # The blocks depend on each other, so they are computed together and fetched one by one.
+    held = array.persist()
+    for block in held.to_delayed().ravel():
+        stream.write(move(block.compute(), CPU).tobytes())
 
-    figure = Figure(figsize=inches, layout="constrained")
-    draw(figure.subplots())
-    with write_atomically(path) as stream, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(stream, format="png", dpi=150)
+
+def figure_writer(
+    draw: Callable[["Axes"], object], inches: tuple[float, float] = (7, 4.8)
+) -> Writer:
+    """Writes a figure as PNG."""
+
+    def write(stream: BinaryIO) -> None:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=inches, layout="constrained")
+        draw(figure.subplots())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            figure.savefig(stream, format="png", dpi=150)
+
+    return write

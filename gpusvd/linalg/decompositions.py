@@ -1,5 +1,6 @@
 """The SVD and the Hermitian eigendecomposition, with NumPy's calling conventions."""
 
+import math
 from typing import Any, Literal, Unpack, get_args, overload
 
 import numpy as np
@@ -7,9 +8,13 @@ import numpy as np
 from gpusvd.arrays import Array, adjoint, real_type
 from gpusvd.backends import home_of
 from gpusvd.dispatch import How, Outcome, Report, Request, checked_count, make_request, run
+from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
+from gpusvd.linalg import lazy_svd
 from gpusvd.linalg.results import EighResult, SVDResult
+from gpusvd.operands.chunked import Chunked
 from gpusvd.operands.inputs import Input, as_input
+from gpusvd.readers.inputs import opened
 from gpusvd.solvers import Goal, Solution, Which, hermitian
 
 
@@ -49,10 +54,11 @@ def svd(
     >>> (S**2).round(9)
     array([45.,  5.])
     """
-    data = as_input(a)
-    (left, values, right, _), report, _ = _run(
-        svd_request(data, k, compute_uv, full_matrices, how), data
-    )
+    # A whole decomposition is as large as the matrix, so only `k` lets a file stream.
+    data = as_input(opened(a, math.inf if k is None else memory_budget(how.get("memory"))))
+    request = svd_request(data, k, compute_uv, full_matrices, how)
+    is_lazy = compute_uv and isinstance(data.array, Chunked) and data.array.size
+    (left, values, right, _), report, _ = (lazy_svd.svd if is_lazy else _run)(request, data)
     if not compute_uv:
         return data.hand_over(values)
     with home_of(values).current():

@@ -1,10 +1,14 @@
 """Matrices as the solvers see them: a few passes over centred and scaled row blocks."""
 
 from gpusvd.backends import CPU, Backend, home_of, move
+from gpusvd.operands.chunked import Chunked
+from gpusvd.operands.dask_operand import DaskOperand, DaskSource
+from gpusvd.operands.file_source import FileSource
 from gpusvd.operands.implicit_operand import ImplicitOperand, ImplicitSource
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.operand import Operand, Tally
 from gpusvd.operands.source import Dense, Source, SparseSource
+from gpusvd.operands.stored import Stored
 from gpusvd.operands.streamed import Streamed
 
 __all__ = ["Dense", "Operand", "Source", "operand_of"]
@@ -20,6 +24,10 @@ def operand_of(
     """The caller's matrix as an operand on a backend."""
     kinds = {"dense": Dense, "sparse": SparseSource, "operator": ImplicitSource}
     kind, dtype = kinds[data.storage], backend.working_type(data.dtype)
+    if isinstance(data.array, Chunked):
+        return DaskOperand(DaskSource(data.array, dtype, data.names), center, scale, tally)
+    if isinstance(data.array, Stored):
+        return Operand(FileSource(backend, data.array, dtype, data.names), center, scale, tally)
     if kind is Dense and backend is not CPU and home_of(data.array).place != backend.place:
         source = Streamed(backend, move(data.array, CPU), dtype, data.names)
         return Operand(source, center, scale, tally)

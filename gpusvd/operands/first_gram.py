@@ -3,20 +3,21 @@
 The pass works about a first estimate of each, and the sums are corrected afterwards.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint, conjugate, slabs
-from gpusvd.backends import Affine, Backend, Block
-from gpusvd.backends.base import Moments, add_pairs
+from gpusvd.backends import Affine, Backend
 from gpusvd.operands import scaling as scalings
+from gpusvd.operands.passes import GramSums
 from gpusvd.operands.scaling import Scaling, make_affine
 from gpusvd.operands.source import Source
 
 # Enough rows to meet most values that are rare, such as a category's flag.
-SCALE_SAMPLE_ENTRIES = 1 << 22
+SCALE_SAMPLE_ENTRIES = 1 << 20
 # How unevenly the probes may weigh the columns once the estimated scales are corrected.
 MOST_UNEVEN = 16
 
@@ -32,7 +33,7 @@ class Gram(NamedTuple):
 
 def first_gram(
     source: Source,
-    blocks: Callable[[Affine | None], Iterator[Block]],
+    sums: Callable[[Affine | None, bool], GramSums],
     probes: Array,
     center: bool,
     scale: bool,
@@ -42,7 +43,7 @@ def first_gram(
     shift = scalings.first_shift(source, center)
     factors = _estimate_factors(source, shift) if scale else np.ones(len(shift))
     affine = make_affine(backend, shift, np.zeros(len(shift)), factors)
-    gram, side, exact = _sums(backend, blocks(affine), probes, scale)
+    gram, side, exact = sums(affine, scale)
     squares = backend.get(exact[1] if exact else gram.diagonal().real)
     if not scalings.is_safe(np.sqrt(squares.max())):
         return None
@@ -66,27 +67,10 @@ def first_gram(
     return found, _rescaled(backend, Gram(gram, probes, images), corrections)
 
 
-def _sums(
-    backend: Backend, blocks: Iterator[Block], probes: Array, with_moments: bool
-) -> tuple[Array, Array, Moments | None]:
-    """The blocks' `gram` together, and perhaps their `moments`, which are in double precision."""
-    total, moments = None, None
-    for block in blocks:
-        total = (
-            backend.gram(block, probes)
-            if total is None
-            else add_pairs(total, backend.gram(block, probes))
-        )
-        if with_moments:
-            more = backend.moments(block)
-            moments = more if moments is None else backend.merge_moments(moments, more)
-    assert total is not None
-    return *total, moments
-
-
 def _estimate_factors(source: Source, shift: Array) -> Array:
     """Powers of two near the inverse of each column's standard deviation."""
-    sample = source.sample(max(256, SCALE_SAMPLE_ENTRIES // source.shape[1])) - shift
+    entries = min(SCALE_SAMPLE_ENTRIES, math.prod(source.shape) // 64)
+    sample = source.sample(max(256, entries // source.shape[1])) - shift
     peaks = abs(sample).max(axis=0)
     spreads = peaks * (abs(sample / np.where(peaks > 0, peaks, 1)) ** 2).mean(axis=0) ** 0.5
     return np.ldexp(1.0, -np.frexp(spreads)[1])

@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +13,10 @@ from gpusvd.backends import Backend, cuda, exchange
 from gpusvd.backends.exchange import Library
 from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError
+from gpusvd.operands.chunked import Chunked, is_dask
+from gpusvd.operands.frames import frame_values
 from gpusvd.operands.implicit import Implicit, is_operator
+from gpusvd.operands.stored import Stored
 
 Names = tuple[str, ...]
 Storage = Literal["dense", "sparse", "operator"]
@@ -27,13 +31,32 @@ class Input(NamedTuple):
     names: Names | None = None
     #: The library that the results go back to, if not NumPy or CuPy.
     library: Library | None = None
+    #: The file that it came from, for error messages.
+    origin: str | None = None
 
     @property
     def storage(self) -> Storage:
         """How the numbers are held."""
-        if isinstance(self.array, Sparse):
+        if isinstance(self.array, Sparse) or (
+            self.is_streamed and getattr(self.array, "stored", None) is not None
+        ):
             return "sparse"
         return "operator" if isinstance(self.array, Implicit) else "dense"
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether its rows come in blocks, from a file or on Dask's workers."""
+        return isinstance(self.array, Stored | Chunked)
+
+    @contextmanager
+    def naming_origin(self) -> Iterator[None]:
+        """Have an `InputError` name the file."""
+        try:
+            yield
+        except InputError as error:
+            if self.origin is None:
+                raise
+            raise InputError(f"{self.origin}: {error}") from error
 
     def hand_over(self, result: Array) -> Any:
         """A result as the kind of array that the caller passed."""
@@ -44,6 +67,8 @@ def as_input(a: Any) -> Input:
     """Accept an array or tensor, a data frame, nested lists, or a sparse matrix or operator."""
     names = library = None
     if type(a) is not np.ndarray:
+        if isinstance(a, Input):
+            return a
         library, a = exchange.library_of(a), exchange.native(a)
         if hasattr(a, "columns") and hasattr(a, "dtypes"):
             names = tuple(map(str, a.columns))
@@ -80,6 +105,10 @@ def _as_array(a: Any) -> Array:
         if a.ndim != 2:
             raise InputError(f"expected a matrix, but the sparse input has shape {a.shape}")
         return Sparse(a) if is_sparse(a) else cuda.DeviceSparse(a)
+    if isinstance(a, Stored):
+        return a
+    if is_dask(a):
+        return Chunked(a)
     if is_operator(a):
         return Implicit(a)
     if hasattr(a, "tocsr"):
@@ -89,21 +118,11 @@ def _as_array(a: Any) -> Array:
         raise InputError("the input has masked entries; fill or drop them first")
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(a, pandas.DataFrame):
-        return _frame_values(a)
+        return frame_values(a)
     try:
         return np.asarray(a)
     except ValueError as error:
         raise InputError(f"the input is not a rectangular array: {error}") from error
-
-
-def _frame_values(frame: Any) -> Array:
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind not in "biufc":
-            raise InputError(f"column {name!r} holds {dtype}, not numbers; drop or convert it")
-    kinds = set(frame.dtypes)
-    if kinds and all(isinstance(dtype, np.dtype) for dtype in kinds):
-        return frame.to_numpy(np.result_type(*kinds))
-    return frame.to_numpy(np.float64, na_value=np.nan)
 
 
 def require_finite(

@@ -4,22 +4,20 @@ import copy
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, slabs, wide_type
+from gpusvd.arrays import Array, DType, wide_type
 from gpusvd.backends import Affine, Backend, Block
-from gpusvd.backends.base import add_pairs
 from gpusvd.errors import InputError
+from gpusvd.operands import passes
 from gpusvd.operands import scaling as scalings
 from gpusvd.operands.first_gram import Gram, first_gram
-from gpusvd.operands.inputs import require_finite
+from gpusvd.operands.passes import Work
 from gpusvd.operands.scaling import Scaling, make_affine
 from gpusvd.operands.source import Dense, Source
-
-# Entries of A·V that `gram_of_product` holds at a time on the CPU.
-PRODUCT_ENTRIES = 5 << 19
 
 
 @dataclass
@@ -86,85 +84,78 @@ class Operand:
     def whole(self, dtype: DType) -> tuple[Array, float]:
         """The matrix as one array, and the gain in it. The caller must not write to it."""
         plain = not (self.center or self.scale)
-        blocks = self._blocks(None if plain else self._affine, dtype)
-        matrix = self._stack(blocks, self.backend.dense)
+        matrix = self._stack(passes.dense, None if plain else self._affine, dtype)
         return matrix, 1.0 if plain else self.scaling.gain
 
     def times(self, right: Array) -> Array:
         """A·right."""
-        return self._stack(self._scaled(), lambda block: self.backend.times(block, right))
+        return self._stack(passes.times, self._affine, self.dtype, right)
 
     def adjoint_times(self, left: Array) -> Array:
         """Aᴴ·left."""
-        parts = (self.backend.adjoint_times(block, left[rows]) for rows, block in self._scaled())
-        return reduce(operator.iadd, parts)
+        return self._fold(passes.adjoint_times, operator.iadd, self._affine, self.dtype, left)
 
     def normal_times(self, right: Array) -> Array:
         """Aᴴ·(A·right), in one pass."""
-
-        def over(blocks: Iterator[tuple[slice, Block]]) -> Array:
-            return reduce(operator.iadd, (self.backend.normal_times(b, right) for _, b in blocks))
-
         if not (self.center or self.scale or self._scaling or self._needs_no_gain):
             # A first product of ordinary size shows that the data is finite and needs no gain,
             # which saves the pass that would measure it.
-            result = over(self._blocks(None, self.dtype))
+            result = self._fold(passes.normal_times, operator.iadd, None, self.dtype, right)
             self._needs_no_gain = bool(scalings.is_safe(float(abs(result).max()) ** 0.5))
             if self._needs_no_gain:
                 return result
-        return over(self._scaled())
+        return self._fold(passes.normal_times, operator.iadd, self._affine, self.dtype, right)
 
     def triangular(self) -> Array:
         """The R of A = QR, in double precision."""
-        parts = (self.backend.triangular(block) for _, block in self._scaled())
-        return reduce(self.backend.merge_triangular, parts)
+        return self._fold(
+            passes.triangular, self.backend.merge_triangular, self._affine, self.dtype
+        )
 
     def gram(self, probes: Array, dtype: DType) -> Gram:
         """AᴴA from products in `dtype`."""
 
-        def blocks(affine: Affine | None) -> Iterator[Block]:
-            return (block for _, block in self._blocks(affine, dtype))
+        def sums(affine: Affine | None, with_moments: bool = False) -> passes.GramSums:
+            work = passes.gram_and_moments if with_moments else passes.gram
+            found: passes.GramSums = self._fold(
+                work, partial(passes.merge_grams, self.backend), affine, dtype, probes
+            )
+            return found
 
         # Scaling in the same pass takes more arithmetic, so it pays only if passes are slow.
         at_once = not self.scale or (self.center and self.source.is_slow)
         at_once &= self._scaling is None
-        if at_once and (found := first_gram(self.source, blocks, probes, self.center, self.scale)):
+        if at_once and (found := first_gram(self.source, sums, probes, self.center, self.scale)):
             self._scaling = found[0]
             return found[1]
-        gram, side = reduce(add_pairs, (self.backend.gram(b, probes) for b in blocks(self._affine)))
+        gram, side, _ = sums(self._affine)
         return Gram(gram, probes, side[:, :-1])
 
     def gram_of_product(self, right: Array) -> Array:
         """(A·right)ᴴ·(A·right) in double precision, without storing A·right."""
-        backend = self.backend
-        entries = backend.slab_bytes // 16 if backend.queues_work else PRODUCT_ENTRIES
-        parts = (
-            backend.gram(Block.of(backend.times(block.rows(rows), right)))[0]
-            for _, block in self._blocks(self._affine, wide_type(self.dtype))
-            for rows in slabs(len(block.data), entries // right.shape[1])
-        )
-        return reduce(operator.iadd, parts)
+        wide = wide_type(self.dtype)
+        return self._fold(passes.gram_of_product, operator.iadd, self._affine, wide, right)
 
     def require_finite(self) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""
-        for rows, data in self.source.blocks():
-            require_finite(self.backend, data, self.source.names, rows.start)
+        work = partial(passes.require_finite, self.source.names)
+        self._fold(work, lambda *_: None, None, self.dtype)
 
-    def _blocks(self, affine: Affine | None, dtype: DType) -> Iterator[tuple[slice, Block]]:
-        self.tally.passes += 1
-        for rows, data in self.source.blocks():
-            yield rows, Block(data, dtype, affine and affine.rows(rows))
+    def _fold(
+        self,
+        work: Work,
+        merge: Callable[[Any, Any], Any],
+        affine: Affine | None,
+        dtype: DType,
+        *arrays: Array,
+    ) -> Any:
+        """One pass: the work on each block, merged in order."""
+        return reduce(merge, (part for _, part in self._each(work, affine, dtype, arrays)))
 
-    def _scaled(self) -> Iterator[tuple[slice, Block]]:
-        return self._blocks(self._affine, self.dtype)
-
-    def _stack(
-        self, blocks: Iterator[tuple[slice, Block]], work: Callable[[Block], Array]
-    ) -> Array:
-        """The rows that each block gives, as one array."""
+    def _stack(self, work: Work, affine: Affine | None, dtype: DType, *arrays: Array) -> Array:
+        """One pass: the rows that each block gives, as one array."""
         result = None
-        for rows, block in blocks:
-            part = work(block)
+        for rows, part in self._each(work, affine, dtype, arrays):
             if len(part) == self.shape[0]:
                 result = part
             else:
@@ -172,6 +163,14 @@ class Operand:
                     result = self.backend.xp.empty((self.shape[0], part.shape[1]), part.dtype)
                 result[rows] = part
         return result
+
+    def _each(
+        self, work: Work, affine: Affine | None, dtype: DType, arrays: tuple[Array, ...]
+    ) -> Iterator[tuple[slice, Any]]:
+        self.tally.passes += 1
+        for rows, data in self.source.blocks():
+            block = Block(data, dtype, affine and affine.rows(rows))
+            yield rows, work(self.backend, block, rows, *arrays)
 
     def _measure(self) -> Scaling:
         shift = scalings.first_shift(self.source, self.center or self.scale)
@@ -194,6 +193,6 @@ class Operand:
 
     def _moments(self, shift: Array, gains: Array) -> list[Array]:
         backend = self.backend
-        blocks = self._blocks(make_affine(backend, shift, 0 * gains, gains), self.dtype)
-        totals = reduce(backend.merge_moments, (backend.moments(block) for _, block in blocks))
+        affine = make_affine(backend, shift, 0 * gains, gains)
+        totals = self._fold(passes.moments, backend.merge_moments, affine, self.dtype)
         return [backend.get(total) for total in totals]

@@ -25,6 +25,8 @@ class Source(Protocol):
     spare_bytes: float
     #: Whether fetching the blocks takes longer than a pass's arithmetic.
     is_slow: bool
+    #: If not, a wide matrix is solved as it is, and `transposed` is never called.
+    can_transpose: bool
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         """Each block with the rows that it covers, in order. One is valid until the next comes."""
@@ -44,6 +46,7 @@ class Dense:
 
     spare_bytes = math.inf
     is_slow = False
+    can_transpose = True
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None

@@ -12,6 +12,7 @@ class Streamed:
     """Crosses the link in its own type. The rows that the backend has room for cross only once."""
 
     spare_bytes = Dense.spare_bytes
+    can_transpose = True
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None

@@ -1,19 +1,18 @@
 """The columns of a file, before it is known which are features."""
 
-import csv
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Protocol
 
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
-from gpusvd.readers.layout import MISSING, find_layout
-from gpusvd.readers.matrices import MatrixColumns, format_of
+from gpusvd.readers import hierarchies, parquet
+from gpusvd.readers.matrices import MatrixColumns, MemberColumns, format_of
+from gpusvd.readers.spool import SpooledColumns
+from gpusvd.readers.text import TextColumns
 
-# Numbers with currency, percent or thousands marks. A column of these is not a column of labels.
-DRESSED_NUMBER = r"^[-+−($€£\s]*[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%)$€£\s\x{a0}-]*$"
-DOTTED_DATE = r"^\d{1,4}\.\d\d?\.(\d\d?|\d{4})$"
+# Parsing a text file whole takes about this many times its size.
+TEXT_COPIES = 5
 
 
 class Columns(Protocol):
@@ -24,124 +23,29 @@ class Columns(Protocol):
     #: How the file was read, in words.
     description: str
 
+    @property
+    def row_names(self) -> Iterable[str] | None:
+        """Names that are stored beside the columns."""
+
     def kind(self, index: int) -> str:
         """One of "numbers", "text" and "empty". Numbers may have stray text among them."""
 
     def numbers(self, indices: list[int], names: list[str]) -> Array:
-        """These columns as a matrix. `names` are for error messages."""
+        """These columns as a matrix, which may be `Stored`. `names` are for error messages."""
 
-    def text(self, index: int) -> list[str]:
-        """A column as labels."""
+    def text(self, index: int) -> Iterable[str]:
+        """A column as labels. This is asked before `numbers`, and gone through after it."""
 
 
-def open_columns(path: Path, header: bool | None) -> Columns:
-    """The columns of a matrix file, or else of delimited text."""
+def open_columns(path: Path, header: bool | None, budget: float) -> Columns:
+    """The columns of a binary file, or else of delimited text."""
+    if inside := hierarchies.container_of(path):
+        return MemberColumns(*inside, budget)
+    if path.exists() and (files := parquet.parts_of(path)):
+        return parquet.ParquetColumns(path, files)
     if path.exists() and not path.is_file():
-        raise InputError("it is a folder or a pipe; a regular file is needed")
+        raise InputError("it is a pipe, or a folder without Parquet files; a file is needed")
     if ending := format_of(path):
-        return MatrixColumns(path, ending)
-    try:
-        return TextColumns(path, header)
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError("it is not UTF-8 text; save it as CSV UTF-8, TSV or .npy") from error
-
-
-class TextColumns:
-    """A CSV or TSV file, parsed by Arrow."""
-
-    def __init__(self, path: Path, header: bool | None) -> None:
-        import pyarrow as pa
-        from pyarrow import compute
-        from pyarrow import csv as arrow_csv
-
-        self.layout = layout = find_layout(path, header)
-        self.header, self.width, self.description = layout.header, layout.width, str(layout)
-        self._arrow, self._compute = pa, compute
-        keys = [str(index) for index in range(layout.width)]
-        try:
-            table = arrow_csv.read_csv(
-                path,
-                # A row must fit in a block.
-                arrow_csv.ReadOptions(
-                    skip_rows=layout.skip_lines,
-                    column_names=keys,
-                    block_size=max(1 << 22, 1024 * layout.width),
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-                ),
-                # As text, so that labels such as 007 stay as they were written.
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-            )
-        except pa.ArrowInvalid as error:
-            if "UTF8" in str(error):
-                raise csv.Error from error
-            raise InputError(
-                str(error).replace("Empty CSV file", "the file has no rows")
-            ) from error
-        cells = [compute.utf8_trim_whitespace(column) for column in table.columns]
-        self._cells = self._without_blank_rows(cells)
-
-    def kind(self, index: int) -> str:
-        compute, cells = self._compute, self._cells[index]
-        step = max(1, len(cells) // 1000)
-        sample = self._present(cells.take(self._arrow.array(range(0, len(cells), step), "int64")))
-        if len(sample) == 0 and len(sample := self._present(cells)) == 0:
-            return "empty"
-        numeric = compute.and_not(
-            compute.match_substring_regex(sample, DRESSED_NUMBER),
-            compute.match_substring_regex(sample, DOTTED_DATE),
-        )
-        return "numbers" if 2 * compute.sum(numeric).as_py() >= len(sample) else "text"
-
-    def numbers(self, indices: list[int], names: list[str]) -> Array:
-        matrix = np.empty((len(self._cells[0]), len(indices)), order="F")
-        for place, (index, name) in enumerate(zip(indices, names, strict=True)):
-            values = self._parse(self._cells[index])
-            if values is None:
-                raise self._bad_cell(self._cells[index], name)
-            matrix[:, place] = values
-        return matrix
-
-    def text(self, index: int) -> list[str]:
-        return list(self._cells[index].to_pylist())
-
-    def _without_blank_rows(self, cells: list[Any]) -> list[Any]:
-        """Spreadsheets save an empty row as a line of separators."""
-        compute, filled = self._compute, self._compute.not_equal(cells[0], "")
-        for column in cells[1:]:
-            if compute.all(filled).as_py():
-                return cells
-            filled = compute.or_(filled, compute.not_equal(column, ""))
-        return [column.filter(filled) for column in cells]
-
-    def _present(self, cells: Any) -> Any:
-        missing = self._compute.is_in(cells, self._arrow.array(MISSING))
-        return cells.filter(self._compute.invert(missing))
-
-    def _parse(self, cells: Any) -> Array | None:
-        """The cells as finite numbers, or None if any is something else."""
-        if self.layout.decimal_point == ",":
-            # A point would then mark thousands; it must not pass for a decimal point.
-            cells = self._compute.replace_substring(cells, ".", "?")
-            cells = self._compute.replace_substring(cells, ",", ".")
-        try:
-            values = cells.cast("float64").to_numpy()
-        except self._arrow.ArrowInvalid:
-            return None
-        return values if np.isfinite(values).all() else None
-
-    def _bad_cell(self, cells: Any, name: str) -> InputError:
-        start, stop = 0, len(cells)
-        while stop - start > 1:
-            middle = (start + stop) // 2
-            good = self._parse(cells[start:middle]) is not None
-            start, stop = (middle, stop) if good else (start, middle)
-        cell = cells[start].as_py()
-        what = "a missing value" if cell in MISSING else f"{cell!r}, which is not a finite number"
-        return InputError(
-            f"data row {start + 1}, column {name!r} has {what}; correct it, or leave the column "
-            "out with --drop"
-        )
+        return MatrixColumns(path, ending, budget)
+    is_large = TEXT_COPIES * path.stat().st_size > budget
+    return (SpooledColumns if is_large else TextColumns)(path, header)

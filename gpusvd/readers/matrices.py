@@ -1,9 +1,10 @@
-"""Files that hold one matrix and no names: .npy, Matrix Market and SciPy's sparse .npz."""
+"""Files that hold a matrix rather than a table: .npy, Matrix Market, sparse .npz, HDF5 and Zarr."""
 
 import gzip
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,10 @@ from gpusvd.backends import CPU
 from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import require_finite
+from gpusvd.operands.stored import Stored
+from gpusvd.readers.hierarchies import Member
+from gpusvd.readers.labels import Labels
+from gpusvd.readers.mapped import Mapped, should_stream
 from gpusvd.readers.market import read_market
 
 # Every column gets a name, which takes seconds and gigabytes at this many.
@@ -59,7 +64,9 @@ def format_of(path: Path) -> str | None:
 class MatrixColumns:
     """The columns of such a file. A .npy file is mapped rather than read."""
 
-    def __init__(self, path: Path, ending: str) -> None:
+    row_names: Iterable[str] | None = None
+
+    def __init__(self, path: Path, ending: str, budget: float) -> None:
         what, read = FORMATS[ending]
         try:
             array = read(path)
@@ -71,6 +78,8 @@ class MatrixColumns:
             raise InputError(f"expected rows and columns, but it has shape {array.shape}")
         if 0 in array.shape or (is_sparse(array) and array.shape[1] > MOST_COLUMNS):
             raise InputError(f"it needs rows, and 1 to {MOST_COLUMNS} columns, not {array.shape}")
+        if ending == ".npy" and should_stream(array, budget):
+            array = Mapped(path.name, partial(_read_npy, path.resolve()))
         self.sparse = is_sparse(array)
         self.array: Any = Sparse(array).whole if self.sparse else array
         self.header: list[str] | None = None
@@ -83,6 +92,8 @@ class MatrixColumns:
         return "numbers"
 
     def numbers(self, indices: list[int], names: list[str]) -> Array:
+        if isinstance(self.array, Stored):
+            return self.array.with_columns(indices)
         if indices == list(range(self.width)):
             return self.array
         run = indices == list(range(indices[0], indices[-1] + 1))
@@ -92,7 +103,39 @@ class MatrixColumns:
             require_finite(CPU, Sparse(matrix) if self.sparse else matrix, names)
         return matrix
 
-    def text(self, index: int) -> list[str]:
-        column = self.array[:, [index]]
-        values = column.toarray() if self.sparse else column
-        return [str(value).removesuffix(".0") for value in values[:, 0]]
+    def text(self, index: int) -> Iterable[str]:
+        if isinstance(self.array, Stored):
+            return Labels(lambda: map(_as_text, self.array.with_columns([index]).blocks()))
+        return _as_text(self.array[:, [index]])
+
+
+def _as_text(column: Any) -> list[str]:
+    values = column.toarray() if is_sparse(column) else column
+    return [str(value).removesuffix(".0") for value in values[:, 0]]
+
+
+class MemberColumns(MatrixColumns):
+    """The columns of a matrix in an HDF5, Zarr or .h5ad file."""
+
+    def __init__(self, path: Path, key: str, budget: float) -> None:
+        try:
+            self.array = member = Member(path, key)
+            names, self.row_names = member.names("var"), member.names("obs")
+            self.header = None if names is None else list(names)
+        except InputError:
+            raise
+        except (OSError, RuntimeError, TypeError, *DAMAGE) as error:
+            raise InputError(f"it is not a whole {path.suffix} file ({error})") from error
+        if 0 in member.shape:
+            raise InputError(f"it needs rows and columns, not shape {member.shape}")
+        if member.format == "csc":  # its rows can only be read all at once
+            if 3 * member.nbytes > budget:
+                raise InputError("it is stored by columns and too large for memory; save it as CSR")
+            self.array = member.read(slice(0, len(member)))
+        self.width, self.sparse = member.shape[1], member.format is not None
+        kind = (
+            f"sparse {member.dtype}, {member.stored} entries"
+            if self.sparse
+            else f"{member.dtype} array"
+        )
+        self.description = kind + f" {member.key!r}" * bool(member.key)

@@ -1,16 +1,19 @@
 """Sort a file's columns into features and labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from gpusvd import limits
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import match_columns
+from gpusvd.operands.inputs import Input, as_input, match_columns
+from gpusvd.operands.stored import Stored, block_bytes_for
 from gpusvd.readers.columns import Columns, open_columns
+from gpusvd.readers.labels import Labels
 
 # What R and pandas call a first column of row names or numbers.
 INDEX_NAMES = ("", "rownames", "row.names", "Unnamed: 0")
@@ -30,21 +33,49 @@ class Selection(NamedTuple):
 class Table(NamedTuple):
     """The numbers of a file, and the columns that were set aside."""
 
+    #: An array, a sparse matrix, or a `Stored` one that is too large to hold.
     values: Array
     features: list[str]
-    labels: list[tuple[str, list[str]]]
+    labels: list[tuple[str, Iterable[str]]]
     #: The one of `labels` that was asked for.
-    label: tuple[str, list[str]] | None
+    label: tuple[str, Iterable[str]] | None
     #: How the file was read, in words.
     description: str
+    origin: str | None = None
+    #: Whether `features` says more than each column's position does.
+    is_named: bool = True
+
+    @property
+    def input(self) -> Input:
+        """The numbers, for the library."""
+        names = tuple(self.features) if self.is_named else None
+        return as_input(self.values)._replace(names=names, origin=self.origin)
 
 
-def read_table(path: Path, selection: Selection) -> Table:
-    """Read a table or a matrix. A column without a name is called by its position: x1, x2, ..."""
+def read_table(path: Path, selection: Selection, budget: float | None = None) -> Table:
+    """Read a table or a matrix. A column without a name is called by its position: x1, x2, ...
+
+    Numbers that would take over half the budget, by default the free memory, stay in the file.
+    """
+    budget = budget or limits.free_bytes()
     try:
-        return _select(open_columns(path, selection.header), selection)
+        table = _select(open_columns(path, selection.header, budget), selection)
+        if isinstance(values := table.values, Stored):
+            values.block_bytes = block_bytes_for(budget)
+            if values.nbytes <= budget / 2:
+                table = table._replace(values=_loaded(values))
+        return table._replace(origin=str(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _loaded(values: Stored) -> Array:
+    if values.stored is not None:
+        return values.read(slice(0, len(values)))
+    whole = np.empty(values.shape, values.dtype)
+    for rows, block in values.ahead():
+        whole[rows] = block
+    return whole
 
 
 def _select(columns: Columns, selection: Selection) -> Table:
@@ -72,14 +103,25 @@ def _select(columns: Columns, selection: Selection) -> Table:
     values = columns.numbers(chosen, features)
     _refuse_totals(values, [cells for _, cells in aside.values()])
     asked = None if label is None else aside[label]
-    return Table(values, features, list(aside.values()), asked, columns.description)
+    labels = [("row", columns.row_names)] if columns.row_names is not None else []
+    is_named = bool(columns.header) or chosen != list(range(columns.width))
+    return Table(
+        values, features, [*labels, *aside.values()], asked, columns.description, None, is_named
+    )
 
 
-def _refuse_totals(values: Array, labels: list[list[str]]) -> None:
+def _refuse_totals(values: Array, labels: list[Iterable[str]]) -> None:
     """A spreadsheet's row of totals would outweigh all the samples."""
-    last = [cells[-1] for cells in labels if len(cells) > 2 and TOTAL.match(cells[-1])]
-    if last and (np.isclose(values[:-1].sum(axis=0), values[-1], 1e-2) & (values[-1] != 0)).any():
-        raise InputError(f"the last row, {last[0]!r}, sums the others and is no sample; remove it")
+    cells = (
+        c.last if isinstance(c, Labels) else list(c)[-1] for c in labels if values.shape[0] > 2
+    )
+    if (last := next(filter(TOTAL.match, cells), None)) is None:
+        return
+    total = 0.0
+    for block in values.blocks() if isinstance(values, Stored) else [values]:
+        total, row = total + block.sum(axis=0), block[-1]
+    if (np.isclose(total - row, row, 1e-2) & (row != 0)).any():
+        raise InputError(f"the last row, {last!r}, sums the others and is no sample; remove it")
 
 
 def _locate(column: str, names: list[str]) -> int:

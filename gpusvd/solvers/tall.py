@@ -21,7 +21,7 @@ def any_shape(solve: Solver) -> Solver:
 
     @wraps(solve)
     def solve_any(operand: Operand, goal: Goal) -> Solution:
-        if operand.shape[0] >= operand.shape[1]:
+        if operand.shape[0] >= operand.shape[1] or not operand.source.can_transpose:
             return solve_tall(operand, goal)
         found = solve_tall(operand.transposed(), goal._replace(left=goal.right, right=goal.left))
         left, right = (None if v is None else conjugate(v) for v in (found.right, found.left))

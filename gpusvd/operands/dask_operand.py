@@ -1,0 +1,110 @@
+"""The passes over a Dask array. The solver runs here, and the work on each block where it lies."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType
+from gpusvd.backends import CPU, Affine, Backend, Block, home_of
+from gpusvd.operands.chunked import Chunked, merged
+from gpusvd.operands.file_source import slow_width
+from gpusvd.operands.inputs import Names, as_input
+from gpusvd.operands.operand import Operand
+from gpusvd.operands.passes import Work
+from gpusvd.operands.source import Source, spread_rows
+
+SAMPLE_BLOCKS = 4
+
+
+class DaskSource:
+    """Its blocks may be NumPy's, SciPy's or CuPy's. They are never fetched."""
+
+    spare_bytes = math.inf
+    is_slow = True
+    can_transpose = False
+
+    def __init__(self, array: Chunked, dtype: DType, names: Names | None = None) -> None:
+        self.backend: Backend = CPU
+        self.array, self.dtype, self.names, self.shape = array, dtype, names, array.shape
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        raise NotImplementedError("`DaskOperand` sends the work to the blocks")
+
+    def sample(self, count: int) -> Array:
+        from dask import compute, delayed
+
+        parts = self.array.parts
+        places = np.unique(np.linspace(0, len(parts) - 1, SAMPLE_BLOCKS).round().astype(int))
+        each = max(1, count // len(places))
+        return np.concatenate(compute(*(delayed(_sample)(parts[i][1], each) for i in places)))
+
+    def krylov_width(self) -> int:
+        return slow_width(CPU.krylov_width(self.dtype), self.shape[1])
+
+    def transposed(self) -> Source:
+        raise NotImplementedError("see `can_transpose`")
+
+
+class DaskOperand(Operand):
+    """An operand over a `DaskSource`."""
+
+    source: DaskSource
+
+    def _fold(
+        self,
+        work: Work,
+        merge: Callable[[Any, Any], Any],
+        affine: Affine | None,
+        dtype: DType,
+        *arrays: Array,
+    ) -> Any:
+        from dask import delayed
+
+        self.tally.passes += 1
+        # As a task of its own, it is sent once rather than with every block.
+        job = delayed(partial(on_block, work, affine, dtype, arrays), traverse=False)
+        run = delayed(_call)
+        return merged((run(job, block, rows) for rows, block in self.source.array.parts), merge)
+
+    def _stack(self, work: Work, affine: Affine | None, dtype: DType, *arrays: Array) -> Array:
+        def as_list(*arguments: Any) -> list[Array]:
+            return [work(*arguments)]
+
+        return np.concatenate(self._fold(as_list, list.__add__, affine, dtype, *arrays))
+
+
+def _call(job: Callable[..., Any], *arguments: Any) -> Any:
+    return job(*arguments)
+
+
+def on_block(
+    work: Work,
+    affine: Affine | None,
+    dtype: DType,
+    arrays: tuple[Array, ...],
+    data: Any,
+    rows: slice,
+) -> Any:
+    """Do the work on whichever backend holds the block. All else is on the host."""
+    data = as_input(data).array
+    backend = home_of(data).within(None)
+    with backend.session(data.shape):
+        block = Block(data, backend.working_type(dtype), affine and affine.mapped(backend.put))
+        return _on_host(backend, work(backend, block, rows, *map(backend.put, arrays)))
+
+
+def _on_host(backend: Backend, found: Any) -> Any:
+    if isinstance(found, tuple | list):
+        return type(found)(_on_host(backend, part) for part in found)
+    return found if found is None else backend.get(found)
+
+
+def _sample(data: Any, count: int) -> Array:
+    data = as_input(data).array
+    with (backend := home_of(data)).session(data.shape):
+        if isinstance(data, backend.xp.ndarray):
+            return backend.get(spread_rows(data, count)).copy()
+        return backend.get(data[:count].astype(data.dtype))

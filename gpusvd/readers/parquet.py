@@ -1,0 +1,164 @@
+"""A Parquet file, or a folder of them."""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpusvd.arrays import Array, DType
+from gpusvd.errors import InputError
+from gpusvd.operands.stored import SAMPLE_PLACES, Stored
+from gpusvd.readers.labels import Labels
+
+ENDINGS = (".parquet", ".parq", ".pq")
+# Without a buffer, Arrow reads a column's whole row group at once.
+BUFFER_BYTES = 1 << 16
+
+
+def parts_of(path: Path) -> list[Path]:
+    """The Parquet files of a path, with part.2 before part.10. Hidden ones are no data."""
+    if not path.is_dir():
+        return [path] * path.name.lower().endswith(ENDINGS)
+    inside = (p.relative_to(path) for p in path.rglob("*") if p.is_file())
+    shown = [p for p in inside if not any(part.startswith((".", "_")) for part in p.parts)]
+    named = [p for p in shown if p.name.lower().endswith(ENDINGS)]
+    # Spark and Hive also write parts without an ending.
+    chosen = named or shown * path.name.lower().endswith(ENDINGS)
+    return [path / p for p in sorted(chosen, key=_natural)]
+
+
+def _natural(path: Path) -> list[Any]:
+    return [int(s) if i % 2 else s for i, s in enumerate(re.split("([0-9]+)", path.as_posix()))]
+
+
+def _open(path: Path) -> Any:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        return parquet.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False)
+    except ArrowException as error:
+        raise InputError(f"{path.name} is not a whole Parquet file ({error})") from error
+
+
+class ParquetColumns:
+    """Its columns. The index that pandas stores is no feature."""
+
+    row_names = None
+
+    def __init__(self, path: Path, files: list[Path]) -> None:
+        self.name, self.schemas = path.name, []
+        #: Each row group that has rows: its file, its number there, and its rows.
+        self.groups: list[tuple[Path, int, int]] = []
+        for file in files:
+            with _open(file) as opened:
+                self.schemas.append(opened.schema_arrow)
+                sizes = (
+                    opened.metadata.row_group(i).num_rows for i in range(opened.num_row_groups)
+                )
+                self.groups += [(file.resolve(), i, size) for i, size in enumerate(sizes) if size]
+            if sorted(self.schemas[-1].names) != sorted(self.schemas[0].names):
+                raise InputError(f"{file.name} has other columns than {files[0].name}")
+        self.header: list[str] | None = self.schemas[0].names
+        self.names, self.width = self.schemas[0].names, len(self.schemas[0].names)
+        if not self.groups or len(set(self.names)) < self.width:
+            raise InputError("it needs rows, and columns with different names")
+        self.index = (self.schemas[0].pandas_metadata or {}).get("index_columns", [])
+        self.description = "Parquet" + f" in {len(files)} files" * (len(files) > 1)
+
+    def kind(self, index: int) -> str:
+        name = self.names[index]
+        numeric = [_dtype(schema.field(name).type) is not None for schema in self.schemas]
+        if any(numeric) and not all(numeric):
+            raise InputError(f"column {name!r} holds numbers in only some of the files")
+        return "numbers" if all(numeric) and name not in self.index else "text"
+
+    def numbers(self, indices: list[int], names: list[str]) -> Stored:
+        chosen = [self.names[index] for index in indices]
+        types = {name: {_dtype(s.field(name).type) for s in self.schemas} for name in chosen}
+        if wrong := [name for name in chosen if None in types[name]]:
+            raise InputError(f"column {wrong[0]!r} does not hold numbers")
+        dtype = np.result_type(*set().union(*types.values()))
+        return ParquetRows(self.name, self.groups, chosen, dtype)
+
+    def text(self, index: int) -> Labels:
+        def runs() -> Iterator[list[str]]:
+            for group in self.groups:
+                for batch in _batches(group, [self.names[index]], 1 << 16):
+                    yield ["" if cell is None else str(cell) for cell in batch[0].to_pylist()]
+
+        return Labels(runs)
+
+
+def _dtype(kind: Any) -> DType | None:
+    """The type in which to hold a column, or None if it is not of numbers."""
+    from pyarrow import types
+
+    if types.is_floating(kind):
+        return np.dtype(np.float32 if kind.bit_width < 64 else np.float64)
+    is_number = types.is_integer(kind) or types.is_boolean(kind) or types.is_decimal(kind)
+    return np.dtype(np.float64) if is_number else None
+
+
+def _batches(group: tuple[Path, int, int], names: list[str], rows: int) -> Iterator[Any]:
+    with _open(group[0]) as file:
+        yield from file.iter_batches(rows, [group[1]], names, use_threads=False)
+
+
+class ParquetRows(Stored):
+    """Some of its columns. A null is read as NaN."""
+
+    def __init__(
+        self, name: str, groups: list[tuple[Path, int, int]], names: list[str], dtype: DType
+    ) -> None:
+        self.groups, self.names = groups, names
+        self.stops = list(accumulate(size for *_, size in groups))
+        super().__init__(name, (self.stops[-1], len(names)), dtype)
+        self.chunk_rows = groups[0][2]
+
+    def _runs(self, rows: slice) -> Iterator[Any]:
+        """Arrow's batches that make up these rows."""
+        at_once = max(
+            1, min(self.block_bytes // 4 * len(self) // self.nbytes, rows.stop - rows.start)
+        )
+        for group, stop in zip(self.groups, self.stops, strict=True):
+            if stop <= rows.start or (start := stop - group[2]) >= rows.stop:
+                continue
+            for batch in _batches(group, self.names, at_once):
+                if start + len(batch) > rows.start:
+                    skipped = max(rows.start - start, 0)
+                    yield batch.slice(skipped, rows.stop - start - skipped)
+                if (start := start + len(batch)) >= rows.stop:
+                    break
+
+    def _gather(self, runs: Iterator[Any], count: int, left: list[Any]) -> Array:
+        """The next `count` rows. `left` holds what remains of a batch from one call to the next."""
+        block, filled = np.empty((count, len(self.names)), self.dtype, order="F"), 0
+        while filled < count:
+            if (batch := left.pop() if left else next(runs, None)) is None:
+                raise ValueError("it ends too soon")
+            left += [batch.slice(count - filled)] * (len(batch) > count - filled)
+            batch = batch.slice(0, count - filled)
+            for place, name in enumerate(self.names):
+                column = batch.column(name).cast(self.dtype.name, safe=False)
+                block[filled : filled + len(batch), place] = column.to_numpy(zero_copy_only=False)
+            filled += len(batch)
+        return block
+
+    def _read(self, rows: slice) -> Array:
+        return self._gather(self._runs(rows), rows.stop - rows.start, [])
+
+    def blocks(self) -> Iterator[Array]:
+        # A row group can be read only from its start, so one reader goes through all of it.
+        runs, left = self._runs(slice(0, len(self))), list[Any]()
+        for rows in self.pieces():
+            with self._locating(rows):
+                block = self._gather(runs, rows.stop - rows.start, left)
+            yield block
+
+    def samples(self, count: int) -> list[Array]:
+        starts = [0, *self.stops[:-1]][:: -(-len(self.stops) // SAMPLE_PLACES)]
+        run = max(1, count // len(starts))
+        return [self.read(slice(start, min(start + run, len(self)))) for start in starts]
