@@ -136,12 +136,18 @@ class PCA(_Decomposition):
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
         """Add rows. The fitted attributes are then those of `fit` on all rows given so far."""
-        running: Running | None = vars(self).get("_running")
-        if running is None and "model_" in vars(self):
+        before = dict(vars(self))
+        running: Running | None = before.get("_running")
+        if running is None and "model_" in before:
             self._validated(X, reset=False)
             warnings.warn("fit keeps nothing of its rows, so partial_fit starts anew", stacklevel=2)
-        batch = as_batch(self._validated(X, reset=running is None, least_rows=0))
-        self._running = (running or Running.start(batch, memory_budget(self.memory))).added(batch)
+        try:
+            batch = as_batch(self._validated(X, reset=running is None, least_rows=0))
+            running = running or Running.start(batch, memory_budget(self.memory))
+            self._running = running.added(batch)
+        except BaseException:
+            self.__dict__ = before  # validation may have replaced the feature names
+            raise
         for name in FITTED:
             self.__dict__.pop(name, None)
         return self

@@ -46,7 +46,9 @@ def pca(
     """
     if isinstance(x, Iterator):
         return pca_of_running(_through(x, how), k, center, scale, whiten, how)
-    data = as_matrix(opened(x, memory_budget(how.get("memory"))))
+    data = as_matrix(opened(x, budget := memory_budget(how.get("memory"))))
+    if data.array.shape[0] < data.array.shape[1]:  # in memory it can be solved as its transpose
+        data = data.gathered(budget)
     found, report, scaling = run(pca_request(data, k, center, scale, how), data, with_scaling=True)
     assert scaling is not None
     model = _model(data, found, report, scaling, len(data.array))

@@ -1,7 +1,6 @@
 """Map rows to scores and back."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +30,7 @@ class Projection(NamedTuple):
         """The scores of `x`, which is centred in blocks before it is multiplied."""
         x = named_columns(opened(x, memory_budget(None), self.features), self.features)
         if is_dask(x):
-            return self._lazily(Projection.forward, x, len(self.components))
+            return self._lazily(_forward_from, x, len(self.components))
         data = as_matrix(x)
         if not data.is_streamed:
             return data.hand_over(next(self.score_blocks(data)))
@@ -51,15 +50,20 @@ class Projection(NamedTuple):
             for rows, block in data.array.ahead():
                 yield self._scores(as_matrix(block)._replace(names=data.names), rows.start)
 
-    def _lazily(self, apply: Callable[["Projection", Any], Array], x: Any, width: int) -> Array:
+    def _lazily(
+        self, apply: Callable[["Projection", Any, float], Array], x: Any, width: int
+    ) -> Array:
         """A Dask array of the results on each block."""
         x = row_chunks(x)
         components, mean, scale = (move(a, CPU) for a in self[:3])
         on_host = Projection(components, mean, scale, None, self.spreads)
-        meta = apply(
-            on_host, home_of(as_matrix(x._meta).array).put(np.zeros((0, x.shape[1]), x.dtype))
-        )
-        return x.map_blocks(partial(apply, on_host), chunks=(x.chunks[0], (width,)), meta=meta)
+        empty = home_of(as_matrix(x._meta).array).put(np.zeros((0, x.shape[1]), x.dtype))
+        starts = np.cumsum([0, *x.chunks[0]])
+
+        def on_block(block: Any, block_id: Any = None) -> Array:
+            return apply(on_host, block, starts[block_id[0]])
+
+        return x.map_blocks(on_block, chunks=(x.chunks[0], (width,)), meta=apply(on_host, empty, 0))
 
     def _scores(self, data: Input, first_row: int) -> Array:
         home = home_of(data.array).within(memory_budget(None))
@@ -87,7 +91,7 @@ class Projection(NamedTuple):
     def backward(self, scores: Any) -> Array:
         """The rows that have these scores."""
         if is_dask(scores):
-            return self._lazily(Projection.backward, scores, len(self.mean))
+            return self._lazily(lambda p, block, _: p.backward(block), scores, len(self.mean))
         data = as_matrix(scores)
         home = home_of(data.array)
         count = len(components := move(self.components, home))
@@ -106,6 +110,13 @@ class Projection(NamedTuple):
             x = home.matmul(dense, rows.astype(dense.dtype)).astype(dtype, copy=False)
             x += move(self.mean, home).astype(dtype)
         return data.hand_over(x)
+
+
+def _forward_from(projection: Projection, block: Any, first_row: float) -> Array:
+    """The scores of a Dask array's block. Its first row is NaN if the chunk sizes are unknown."""
+    data = as_matrix(block)._replace(origin="in one block" if np.isnan(first_row) else None)
+    with data.naming_origin():
+        return projection._scores(data, int(np.nan_to_num(first_row)))
 
 
 def named_columns(x: Any, features: Names | None) -> Any:

@@ -113,7 +113,9 @@ def make_request(
 
 def _for_stream(request: Request, data: Input, how: How) -> Request:
     if request.task == "eigh":
-        raise InputError("eigh needs the matrix in memory or in a memory map")
+        raise InputError(
+            "eigh needs the matrix in memory or in a memory map, and this is too large"
+        )
     if not isinstance(data.array, Stored):
         # A Dask array's blocks are worked on where they lie, on a card too.
         return request._replace(backend=_only_cpu(how, "a Dask array's solver"), block_bytes=0)

@@ -56,6 +56,12 @@ def svd(
     """
     # A whole decomposition is as large as the matrix, so only `k` lets a file stream.
     data = as_input(opened(a, math.inf if k is None else memory_budget(how.get("memory"))))
+    if (
+        k is None
+        and data.is_streamed
+        and not lazy_svd.takes_whole(data, bool(compute_uv and full_matrices), how)
+    ):
+        data = data.gathered(memory_budget(how.get("memory")))
     request = svd_request(data, k, compute_uv, full_matrices, how)
     is_lazy = compute_uv and isinstance(data.array, Chunked) and data.array.size
     (left, values, right, _), report, _ = (lazy_svd.svd if is_lazy else _run)(request, data)
@@ -94,7 +100,7 @@ def eigh(
     >>> w
     array([1., 3.])
     """
-    data = as_input(a)
+    data = _whole_input(a, how)
     found, report, _ = _run_eigh(data, UPLO, k, which, True, how)
     result = EighResult(data.hand_over(found.values), data.hand_over(found.right))
     result.report = report
@@ -114,7 +120,7 @@ def eigvalsh(
     >>> eigvalsh([[2.0, 1.0], [1.0, 2.0]], k=1).round(9)
     array([3.])
     """
-    data = as_input(a)
+    data = _whole_input(a, how)
     return data.hand_over(_run_eigh(data, UPLO, k, which, False, how).solution.values)
 
 
@@ -134,6 +140,11 @@ def eigh_request(data: Input, k: object, vectors: bool, which: Which, how: How) 
         raise InputError(f"which must be one of {list(get_args(Which))}, not {which!r}")
     goal = Goal(checked_count(k, shape), None, False, vectors, False, which)
     return make_request("eigh", data, goal, how)
+
+
+def _whole_input(a: Any, how: How) -> Input:
+    data = as_input(opened(a, math.inf))
+    return data.gathered(memory_budget(how.get("memory"))) if data.is_streamed else data
 
 
 def _run_eigh(

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpusvd.arrays import TINY, Array, column_norms, epsilon, real_type, wide_type
 from gpusvd.backends import CPU, Backend, Block, home_of, move
-from gpusvd.dispatch import Outcome, Report, Request, run
+from gpusvd.dispatch import How, Outcome, Report, Request, run
 from gpusvd.errors import ConvergenceError, InputError, RouteError
 from gpusvd.operands import operand_of
 from gpusvd.operands.chunked import Chunked, merged
@@ -22,16 +22,23 @@ from gpusvd.operands.scaling import Scaling
 from gpusvd.solvers import Goal, Solution, check, contract, direct, signs
 
 
+def takes_whole(data: Input, full_matrices: bool, how: How) -> bool:
+    """Whether `svd` can give all the triplets of this array."""
+    rows, columns = data.array.shape
+    return bool(
+        rows >= columns and not full_matrices and how.get("method", "auto") in ("auto", "direct")
+    )
+
+
 def svd(request: Request, data: Input) -> Outcome:
     """The leading triplets, or the thin SVD of a tall array. U is lazy."""
-    started, goal, (rows, columns) = time.perf_counter(), request.goal, request.shape
+    started, goal = time.perf_counter(), request.goal
     if goal.k is None:
-        if goal.full_matrices and rows > columns:
-            raise InputError("a Dask array has only a thin SVD; pass full_matrices=False, or k=")
-        if rows < columns:
-            raise InputError("a wide Dask array needs k=; or take the SVD of its transpose")
-        if request.method not in ("auto", "direct"):
-            raise InputError(f"a Dask array's thin SVD has no method {request.method!r}; pass k=")
+        if not takes_whole(data, goal.full_matrices, How(method=request.method)):
+            raise InputError(
+                "a Dask array that is too large to compute has only a thin SVD, of a tall array "
+                "by the direct method; pass full_matrices=False, or k="
+            )
         scaling: Scaling | None = operand_of(CPU, data).scaling
         right, report = None, Report("cpu", "direct", "a QR of each block, and of their R", 0, 1, 0)
     else:

@@ -4,7 +4,7 @@ import copy
 import math
 import sys
 from collections.abc import Callable, Iterable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate
 from typing import Any
 
@@ -37,8 +37,17 @@ def row_chunks(a: Any) -> Any:
 
 def _frame_values(frame: Any) -> Any:
     dtype = frame_values(frame._meta).dtype
-    values = frame.map_partitions(frame_values, meta=np.empty((0, len(frame.columns)), dtype))
-    return values.astype(dtype)
+    meta = np.empty((0, len(frame.columns)), dtype)
+    return frame.map_partitions(partial(_partition_values, list(frame.columns), dtype), meta=meta)
+
+
+def _partition_values(columns: list[Any], dtype: DType, part: Any) -> Any:
+    """Dask does not hold a partition to the frame's columns, nor to their order."""
+    if list(part.columns) != columns:
+        if missing := [name for name in columns if name not in part.columns]:
+            raise InputError(f"a partition of the Dask data frame has no column {missing[0]!r}")
+        part = part[columns]
+    return frame_values(part).astype(dtype, copy=False)
 
 
 class Chunked:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType
 from gpusvd.backends import CPU, Affine, Backend, Block, home_of
+from gpusvd.errors import InputError
 from gpusvd.operands.chunked import Chunked, merged
 from gpusvd.operands.file_source import slow_width
 from gpusvd.operands.inputs import Names, as_input
@@ -90,6 +91,11 @@ def on_block(
 ) -> Any:
     """Do the work on whichever backend holds the block. All else is on the host."""
     data = as_input(data).array
+    if len(data) != rows.stop - rows.start:
+        raise InputError(
+            f"the Dask array declares {rows.stop - rows.start} rows for the block at row "
+            f"{rows.start}, but it has {len(data)}; declare its chunk sizes as unknown (NaN)"
+        )
     backend = home_of(data).within(None)
     with backend.session(data.shape):
         block = Block(data, backend.working_type(dtype), affine and affine.mapped(backend.put))

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpusvd import limits
 from gpusvd.arrays import Array, DType, slabs
 from gpusvd.backends import Backend, cuda, exchange
 from gpusvd.backends.exchange import Library
@@ -47,6 +48,13 @@ class Input(NamedTuple):
     def is_streamed(self) -> bool:
         """Whether its rows come in blocks, from a file or on Dask's workers."""
         return isinstance(self.array, Stored | Chunked)
+
+    def gathered(self, budget: float | None) -> "Input":
+        """The input, computed into memory if it is a Dask array within half the budget."""
+        a = self.array
+        if not isinstance(a, Chunked) or 2 * a.size * a.itemsize > (budget or limits.free_bytes()):
+            return self
+        return as_input(a.array.compute())._replace(names=self.names, origin=self.origin)
 
     @contextmanager
     def naming_origin(self) -> Iterator[None]:
@@ -107,7 +115,7 @@ def _as_array(a: Any) -> Array:
         return Sparse(a) if is_sparse(a) else cuda.DeviceSparse(a)
     if isinstance(a, Stored):
         return a
-    if is_dask(a):
+    if is_dask(a) and a.ndim == 2:
         return Chunked(a)
     if is_operator(a):
         return Implicit(a)

@@ -28,7 +28,7 @@ class Columns(Protocol):
         """Names that are stored beside the columns."""
 
     def kind(self, index: int) -> str:
-        """One of "numbers", "text" and "empty". Numbers may have stray text among them."""
+        """One of "numbers", "text", "index" and "empty". Numbers may have stray text among them."""
 
     def numbers(self, indices: list[int], names: list[str]) -> Array:
         """These columns as a matrix, which may be `Stored`. `names` are for error messages."""

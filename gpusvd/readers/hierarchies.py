@@ -49,25 +49,27 @@ def _sparse_format(node: Any) -> str | None:
 
 def _is_matrix(node: Any) -> bool:
     if hasattr(node, "dtype"):
-        return len(node.shape or ()) == 2 and node.dtype.kind in "biufc"
-    return _sparse_format(node) is not None
+        return len(getattr(node, "shape", None) or ()) == 2 and node.dtype.kind in "biufc"
+    return node is not None and _sparse_format(node) is not None
 
 
 def _matrices(node: Any, name: str = "", depth: int = 4) -> Iterator[str]:
     if _is_matrix(node):
         yield name
     elif depth and hasattr(node, "keys"):
-        for key in sorted(node.keys()):
-            yield from _matrices(node[key], f"{name}/{key}".lstrip("/"), depth - 1)
+        for key in sorted(node.keys()):  # `get` gives None for a link that leads nowhere
+            yield from _matrices(node.get(key), f"{name}/{key}".lstrip("/"), depth - 1)
 
 
 def _choose(root: Any, key: str, path: Path) -> str:
     """The matrix that was named, or AnnData's X, or the only one."""
+    is_group = hasattr(root, "keys")
+    wanted = key or "X" * (is_group and "obs" in root)
+    if wanted and is_group and _is_matrix(root.get(wanted)):
+        return wanted
     names = list(_matrices(root))
-    if key in names or (key and key in root and _is_matrix(root[key])):
-        return key
-    if not key and (len(names) == 1 or ("X" in names and "obs" in root)):
-        return "X" if "X" in names else names[0]
+    if not wanted and len(names) == 1:
+        return names[0]
     if not names:
         raise InputError("it holds no matrix of numbers")
     shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)

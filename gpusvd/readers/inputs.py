@@ -1,6 +1,7 @@
 """Paths and memory maps as input to the library."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,11 @@ def opened(x: Any, budget: float | None, features: Sequence[str] | None = None) 
     if type(x) is np.ndarray:
         return x
     if isinstance(x, str | os.PathLike):
-        return read_table(Path(x), Selection(features=features), budget).input
+        table = read_table(Path(x), Selection(features=features), budget)
+        if table.text_columns and features is None:
+            names = ", ".join(map(repr, table.text_columns))
+            warnings.warn(f"{x}: left out {names}, for holding text", stacklevel=3)
+        return table.input
     if shared_pages(x) is not None and should_stream(x, room := budget or limits.free_bytes()):
         rows = Mapped(os.path.basename(x.filename or "memory map"), lambda: x, travels=False)
         rows.block_bytes = block_bytes_for(room)

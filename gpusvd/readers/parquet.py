@@ -59,13 +59,15 @@ class ParquetColumns:
                     opened.metadata.row_group(i).num_rows for i in range(opened.num_row_groups)
                 )
                 self.groups += [(file.resolve(), i, size) for i, size in enumerate(sizes) if size]
-            if sorted(self.schemas[-1].names) != sorted(self.schemas[0].names):
+            if sorted(_data_names(self.schemas[-1])) != sorted(_data_names(self.schemas[0])):
                 raise InputError(f"{file.name} has other columns than {files[0].name}")
-        self.header: list[str] | None = self.schemas[0].names
-        self.names, self.width = self.schemas[0].names, len(self.schemas[0].names)
-        if not self.groups or len(set(self.names)) < self.width:
+        # pandas stores no index for a file whose rows are simply numbered.
+        shared = [n for n in self.schemas[0].names if all(n in s.names for s in self.schemas)]
+        self.header: list[str] | None = shared
+        self.names, self.width = shared, len(shared)
+        if not self.groups or len(set(shared)) < self.width:
             raise InputError("it needs rows, and columns with different names")
-        self.index = (self.schemas[0].pandas_metadata or {}).get("index_columns", [])
+        self.index = set(shared) - set(_data_names(self.schemas[0]))
         self.description = "Parquet" + f" in {len(files)} files" * (len(files) > 1)
 
     def kind(self, index: int) -> str:
@@ -73,7 +75,7 @@ class ParquetColumns:
         numeric = [_dtype(schema.field(name).type) is not None for schema in self.schemas]
         if any(numeric) and not all(numeric):
             raise InputError(f"column {name!r} holds numbers in only some of the files")
-        return "numbers" if all(numeric) and name not in self.index else "text"
+        return "index" if name in self.index else "numbers" if all(numeric) else "text"
 
     def numbers(self, indices: list[int], names: list[str]) -> Stored:
         chosen = [self.names[index] for index in indices]
@@ -90,6 +92,11 @@ class ParquetColumns:
                     yield ["" if cell is None else str(cell) for cell in batch[0].to_pylist()]
 
         return Labels(runs)
+
+
+def _data_names(schema: Any) -> list[str]:
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name not in index]
 
 
 def _dtype(kind: Any) -> DType | None:

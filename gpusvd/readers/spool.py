@@ -22,20 +22,25 @@ BLOCK_BYTES = 1 << 20
 
 
 class SpooledColumns(TextColumns):
-    """The columns' kinds are judged from the first block of the file."""
+    """The columns' kinds are judged from the first block of the file, and confirmed by the rest."""
 
     def _load(self, path: Path) -> list[Any]:
         from pyarrow import csv
 
         self.path, self.labels, self.empty = path, dict[int, tuple[Labels, _Scratch]](), set[int]()
+        #: For each column that seemed text: by how many rows its numbers outnumber its words.
+        self.leads: dict[int, int] = {}
         self.block_bytes = max(BLOCK_BYTES, 1024 * self.width)
         self.batches = csv.open_csv(path, *self._options(self.block_bytes))
         self.description += "; parsed into a temporary file"
         return self._cleaned(self.batches.read_next_batch())
 
     def kind(self, index: int) -> str:
-        if (kind := super().kind(index)) == "empty":
+        kind = super().kind(index)
+        if kind == "empty" and not (self.header and self.header[index]):
             self.empty.add(index)
+        elif kind != "numbers":  # a column of notes may be empty at first
+            self.leads[index], kind = 0, "text"
         return kind
 
     def text(self, index: int) -> Labels:
@@ -54,8 +59,16 @@ class SpooledColumns(TextColumns):
                     if run := super().text(index):
                         labels.last = run[-1]
                         file.write(json.dumps(run).encode() + b"\n")
+                for index in self.leads:
+                    sign = 1 if super().kind(index) == "numbers" else -1
+                    self.leads[index] += sign * len(self._present(self._cells[index]))
                 self.first_row += len(self._cells[0])
                 show(min(1, done / blocks))
+        if late := [index for index, lead in self.leads.items() if lead > 0]:
+            raise InputError(
+                f"column {late[0] + 1} holds mostly numbers, but none in its first rows; "
+                "correct it, or leave the column out with --drop"
+            )
         shape = (self.first_row, len(indices))
         return Mapped(self.path.name, lambda: scratch.map(shape), travels=False)
 

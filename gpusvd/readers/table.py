@@ -44,6 +44,8 @@ class Table(NamedTuple):
     origin: str | None = None
     #: Whether `features` says more than each column's position does.
     is_named: bool = True
+    #: The columns that were set aside for holding text, though nothing marks them as an index.
+    text_columns: tuple[str, ...] = ()
 
     @property
     def input(self) -> Input:
@@ -83,14 +85,14 @@ def _select(columns: Columns, selection: Selection) -> Table:
     names = [name or f"x{index + 1}" for index, name in enumerate(header)]
     dropped = {_locate(column, names) for column in selection.drop}
     label = None if selection.label is None else _locate(selection.label, names)
-    kinds = {index: columns.kind(index) for index in range(columns.width) if index not in dropped}
-    if columns.header and header[0] in INDEX_NAMES and 0 in kinds:
-        kinds[0], names[0] = "text", header[0] or "row"
-    if label is not None:
-        kinds[label] = "text"
+    given = {} if label is None else {label: "text"}
+    if columns.header and header[0] in INDEX_NAMES and 0 not in dropped:
+        given[0], names[0] = "index", header[0] or "row"
+    kept = (index for index in range(columns.width) if index not in dropped or index == label)
+    kinds = {index: given.get(index) or columns.kind(index) for index in kept}
     # An empty column without a name is only a separator at the end of each line.
     kinds = {index: kind for index, kind in kinds.items() if kind != "empty" or header[index]}
-    chosen = [index for index, kind in kinds.items() if kind != "text"]
+    chosen = [index for index, kind in kinds.items() if kind not in ("text", "index")]
     wanted = selection.features
     named = columns.header and not all(re.fullmatch(r"x\d+", name) for name in wanted or ())
     if wanted is not None and (named or len(wanted) != len(chosen) or set(wanted) <= set(header)):
@@ -106,7 +108,14 @@ def _select(columns: Columns, selection: Selection) -> Table:
     labels = [("row", columns.row_names)] if columns.row_names is not None else []
     is_named = bool(columns.header) or chosen != list(range(columns.width))
     return Table(
-        values, features, [*labels, *aside.values()], asked, columns.description, None, is_named
+        values,
+        features,
+        [*labels, *aside.values()],
+        asked,
+        columns.description,
+        None,
+        is_named,
+        tuple(names[i] for i in aside if kinds[i] == "text"),
     )
 
 

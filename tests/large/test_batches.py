@@ -84,6 +84,10 @@ def test_a_bad_batch_changes_nothing():
 def test_fit_and_partial_fit_each_start_anew():
     estimator = gpusvd.PCA(3).partial_fit(X + 5).fit(X[:100])
     assert estimator.n_samples_ == 100
+    named = gpusvd.PCA(3).fit(frame(X))
+    with pytest.warns(UserWarning, match="names|anew"), pytest.raises(gpusvd.InputError):
+        named.partial_fit(X * np.nan)
+    assert len(named.feature_names_in_) == 12
     with pytest.warns(UserWarning, match="partial_fit starts anew"):
         assert estimator.partial_fit(X[:70]).n_samples_ == 70
 

@@ -99,6 +99,23 @@ def test_a_wide_array():
     assert leading_errors(x, computed(u), s, vh).share_of_contract <= 1
 
 
+def test_what_has_no_lazy_route_is_computed_if_it_fits():
+    a = da.from_array(x := sample((40, 30_000)), (10, -1))
+    assert gpusvd.pca(a).components.shape == (40, 30_000)
+    np.testing.assert_allclose(gpusvd.svd(a, False).S, np.linalg.svdvals(x))
+    np.testing.assert_allclose(gpusvd.eigvalsh(a @ a.T)[::-1], np.linalg.svdvals(x) ** 2)
+    assert gpusvd.svd(a[:, :5]).U.shape == (40, 40)
+    assert gpusvd.svdvals(da.ones((3, 4, 4))).shape == (3, 4)
+
+
+def test_partitions_are_matched_by_column_name():
+    parts = [frame(X[:1_000]), frame(X[1_000:]).iloc[:, ::-1]]
+    a = dd.from_map(lambda i: parts[i], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    model = gpusvd.pca(a, 3)
+    assert_pca(model, X)
+    np.testing.assert_allclose(computed(model.transform(a)), model.transform(X), atol=1e-9)
+
+
 def test_blocks_on_a_card(stand_in):
     parts = [dask.delayed(stand_in.asarray)(part) for part in np.split(X, 3)]
     meta = stand_in.asarray(np.empty((0, 0)))
@@ -134,10 +151,15 @@ def test_transform_computes_nothing_and_fit_reads_once():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda a: gpusvd.svd(a), "full_matrices=False"),
-        (lambda a: gpusvd.svd(a.T, False), "wide Dask array needs k="),
-        (lambda a: gpusvd.eigh(a[:20]), "eigh needs the matrix in memory"),
-        (lambda a: gpusvd.pca(a[:, 0]), "has 1 dimensions"),
+        (lambda a: gpusvd.svd(a, memory=9_000), "full_matrices=False"),
+        (lambda a: gpusvd.svd(a.T, False, memory=9_000), "of a tall array"),
+        (lambda a: gpusvd.eigh(a[:20], memory=900), "eigh needs the matrix in memory"),
+        (lambda a: gpusvd.pca(a[:, 0]), "expected a matrix"),
+        (lambda a: gpusvd.pca(a.map_blocks(lambda b: b[b[:, 0] > 1_000])), "declares 500 rows"),
+        (
+            lambda a: gpusvd.pca(X).transform(da.where(a == X[2_990, 4], np.nan, a)).compute(),
+            "row 2990",
+        ),
         (lambda a: gpusvd.pca(dd.from_pandas(frame(X).assign(t="x"), 2)), "column 't' holds"),
         (lambda a: gpusvd.pca(da.where(a == X[2_990, 4], np.nan, a)), "NaN at row 2990, column 4"),
     ],

@@ -164,7 +164,8 @@ def test_names_inside_hierarchies(tmp_path, capsys):
 
     path = written(tmp_path, "x.h5", X)
     with h5py.File(path, "a") as file:
-        file["other"] = X[:, :5]
+        file["other"], file["type"] = X[:, :5], np.dtype("f8")
+        file["lost"] = h5py.ExternalLink("nowhere.h5", "x")
     with pytest.raises(gpusvd.InputError, match=r"deep/values, other; name one, as in x\.h5/deep"):
         gpusvd.pca(path)
     assert_pca(gpusvd.pca(path / "other", 2), X[:, :5])
@@ -173,6 +174,16 @@ def test_names_inside_hierarchies(tmp_path, capsys):
     assert (tmp_path / "out" / "scores.csv").read_text().splitlines()[2].startswith('"c1",')
     with pytest.raises(gpusvd.InputError, match="save it as CSR"):
         gpusvd.pca(path, 2, memory=SMALL)
+    with h5py.File(path, "a") as file:
+        del file["X"]
+    with pytest.raises(gpusvd.InputError, match="obsm/X_umap; name one"):
+        gpusvd.pca(path, 2)
+
+
+def test_parquet_parts_with_and_without_an_index(tmp_path):
+    frame(X[:100]).to_parquet(tmp_path / "b.parquet")
+    frame(X).iloc[[200, 203, 204]].to_parquet(tmp_path / "a.parquet")
+    assert_pca(gpusvd.pca(tmp_path, 2), X[[200, 203, 204, *range(100)]])
 
 
 def test_public_files(data):
@@ -186,9 +197,9 @@ def test_public_files(data):
     assert (model.n_samples, len(model.features)) == (700, 765)
     assert gpusvd.pca(data / "pbmc68k_reduced.h5ad" / "raw" / "X", 3).n_samples == 700
     table = pd.read_parquet(data / "breast-cancer.parquet").select_dtypes("number")
-    assert_same_vectors(
-        *(gpusvd.pca(a, 3, scale=True).components for a in (data / "breast-cancer.parquet", table))
-    )
+    with pytest.warns(UserWarning, match="left out 'id', 'diagnosis', for holding text"):
+        model = gpusvd.pca(data / "breast-cancer.parquet", 3, scale=True)
+    assert_same_vectors(model.components, gpusvd.pca(table, 3, scale=True).components)
 
 
 @pytest.mark.parametrize(("name", "library"), [("x.h5", "h5py"), ("x.zarr", "zarr")])
@@ -238,6 +249,12 @@ def test_text_that_changes_its_ways_late_is_refused(tmp_path):
         (path := tmp_path / "x.csv").write_text(rows + last)
         with pytest.raises(gpusvd.InputError, match=message):
             gpusvd.pca(path, memory=SMALL)
+    path.write_text("a,b,v\n" + "1,2,<LOD\n3,5,<LOD\n" * 8_000 + "1,2,7\n" * 50_000)
+    with pytest.raises(gpusvd.InputError, match="column 3 holds mostly numbers"):
+        gpusvd.pca(path, memory=SMALL)
+    path.write_text("a,b,note\n" + "1,2,\n3,5,\n" * 20_000 + "1,2,late")
+    with pytest.warns(UserWarning, match="left out 'note'"):
+        assert gpusvd.pca(path, memory=SMALL).features == ("a", "b")
     path.write_text("name,a,b\n" + "p,1,2\nq,3,5\n" * 20_000 + "Total,80000,140000")
     with pytest.raises(gpusvd.InputError, match="sums the others"):
         gpusvd.pca(path, memory=SMALL)
