@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.decomposition import IncrementalPCA
+from threadpoolctl import threadpool_limits
 
 import gpusvd
 from bench import data
@@ -67,11 +68,16 @@ def on_dask(dtype: str, shrink: int) -> Case:
     import dask.array
 
     x = _rows(dtype, shrink)
-    a = dask.array.from_array(x, (len(x) // 40, -1), name=False).persist()
+    a, fine = (
+        dask.array.from_array(x, (max(len(x) // n, 256), -1), name=False).persist()
+        for n in (40, 400)
+    )
 
     def peer() -> Any:
-        _, s, vh = dask.array.linalg.svd(a - a.mean(axis=0))
-        return None, *dask.compute(s[:K], vh[:K])
+        # It is over twice as fast on smaller blocks, with Dask's threads alone.
+        with threadpool_limits(1):
+            _, s, vh = dask.array.linalg.svd(fine - fine.mean(axis=0))
+            return None, *dask.compute(s[:K], vh[:K])
 
     return Case(label(x, "40 blocks"), 3, partial(gpusvd.pca, a, K), {"Dask": peer}, _judge(x))
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -30,22 +29,22 @@ def write_pca(folder: Path, model: PCAModel, table: Table) -> None:
     """Write `PCA_FILES` for a model of the table. The scores go out a block at a time."""
     from gpusvd import plot
 
-    # The figure takes evenly spaced rows, of which it draws a random half or more.
-    step, shown = model.n_samples // (2 * plot.pca.MOST_POINTS) + 1, []
+    rows, shown = plot.pca.rows_to_draw(model.n_samples), []
 
     def blocks() -> Iterator[Array]:
         start = 0
         for scores in model.projection().score_blocks(table.input):
-            shown.append(scores[-start % step :: step, :2].copy())
+            first, last = rows.searchsorted([start, start + len(scores)])
+            shown.append(scores[rows[first:last] - start, :2])
             start += len(scores)
             yield scores
 
     def draw_scores(ax: "Axes") -> None:
-        title, labels = table.label or ("", None)
-        some = None if labels is None else list(islice(labels, 0, None, step))
-        plot.scores(model, np.concatenate(shown), some, title, ax)
-        if step > 1:
-            ax.set_title(f"a sample of {model.n_samples:,} rows", loc="right", fontsize="small")
+        (title, labels), wanted = table.label or ("", None), set(rows.tolist())
+        some = labels and [label for row, label in enumerate(labels) if row in wanted]
+        plot.pca.sampled_scores(
+            model, np.concatenate(shown), rows, model.n_samples, some, title, ax
+        )
 
     writers: tuple[Writer, ...] = (
         lambda stream: tables.write_csv(stream, tables.score_tables(blocks(), table.labels)),

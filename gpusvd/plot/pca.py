@@ -1,7 +1,7 @@
 """The scree plot and the score plot."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -44,22 +44,36 @@ def scores(
     ax: Axes | None = None,
 ) -> Axes:
     """The first two columns of the scores `values`, coloured by `labels`, which `title` names."""
-    ax = prepared(ax)
-    values, shares = move(values, CPU), move(model.explained_variance_ratio, CPU)
-    rows = np.arange(len(values))
-    if len(rows) > MOST_POINTS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, MOST_POINTS, replace=False))
-        ax.set_title(f"{MOST_POINTS:,} of {len(values):,} rows", loc="right", fontsize="small")
+    rows = rows_to_draw(len(values))
+    some = None if labels is None else np.asarray(labels, object)[rows]
+    return sampled_scores(model, move(values, CPU)[rows], rows, len(values), some, title, ax)
+
+
+def rows_to_draw(count: int) -> Array:
+    """All rows, or a random sample in order."""
+    if count <= MOST_POINTS:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
+
+
+def sampled_scores(
+    model: PCAModel,
+    values: Array,
+    rows: Array,
+    count: int,
+    labels: Iterable[object] | None,
+    title: str,
+    ax: Axes | None,
+) -> Axes:
+    """`scores`, given the values and labels of only these rows, of `count` in all."""
+    ax, shares = prepared(ax), move(model.explained_variance_ratio, CPU)
+    if len(rows) < count:
+        ax.set_title(f"{len(rows):,} of {count:,} rows", loc="right", fontsize="small")
     second = values.shape[1] > 1
-    points = np.column_stack([values[rows, 0], values[rows, 1] if second else rows + 1])
+    points = np.column_stack([values[:, 0], values[:, 1] if second else rows + 1])
     ax.set_xlabel(f"PC1 ({shares[0]:.1%})")
     ax.set_ylabel(f"PC2 ({shares[1]:.1%})" if second else "Row")
-    _scatter(
-        ax,
-        points,
-        None if labels is None else [str(x) for x in np.asarray(labels, object)[rows]],
-        title,
-    )
+    _scatter(ax, points, None if labels is None else list(map(str, labels)), title)
     return ax
 
 
