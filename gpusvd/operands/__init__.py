@@ -8,7 +8,6 @@ from gpusvd.operands.implicit_operand import ImplicitOperand, ImplicitSource
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.operand import Operand, Tally
 from gpusvd.operands.source import Dense, Source, SparseSource
-from gpusvd.operands.stored import Stored
 from gpusvd.operands.streamed import Streamed
 
 __all__ = ["Dense", "Operand", "Source", "operand_of"]
@@ -26,7 +25,7 @@ def operand_of(
     kind, dtype = kinds[data.storage], backend.working_type(data.dtype)
     if isinstance(data.array, Chunked):
         return DaskOperand(DaskSource(data.array, dtype, data.names), center, scale, tally)
-    if isinstance(data.array, Stored):
+    if data.is_streamed:
         return Operand(FileSource(backend, data.array, dtype, data.names), center, scale, tally)
     if kind is Dense and backend is not CPU and home_of(data.array).place != backend.place:
         source = Streamed(backend, move(data.array, CPU), dtype, data.names)

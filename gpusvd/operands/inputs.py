@@ -38,6 +38,8 @@ class Input(NamedTuple):
     @property
     def storage(self) -> Storage:
         """How the numbers are held."""
+        if type(self.array) is np.ndarray:  # the other tests would be felt on a tiny matrix
+            return "dense"
         if isinstance(self.array, Sparse) or (
             self.is_streamed and getattr(self.array, "stored", None) is not None
         ):
@@ -47,7 +49,7 @@ class Input(NamedTuple):
     @property
     def is_streamed(self) -> bool:
         """Whether its rows come in blocks, from a file or on Dask's workers."""
-        return isinstance(self.array, Stored | Chunked)
+        return type(self.array) is not np.ndarray and isinstance(self.array, Stored | Chunked)
 
     def gathered(self, budget: float | None) -> "Input":
         """The input, computed into memory if it is a Dask array within half the budget."""
