@@ -125,11 +125,10 @@ def test_ways_to_save_one_table(run, tmp_path, text):
         (CLEAN.replace("0,", "0%,"), [], "'20%'"),
         (CLEAN + "Total,9,100,23\n", [], "sums the others"),
         (CLEAN.replace("a,b,c", "400.5,401,401.5"), [], "--header or --no-header"),
-        ('a, b, name\n1, 2, "x, y"\n3, 5, "x, z"\n', [], "space before it"),
-        (CLEAN + "1,2\n", [], "Expected 4 columns"),
+        (CLEAN + "1,2\n", [], "row 5, which starts '1,2', has 2 fields"),
         ("a;b\n1,234;2\n5,678;3\n", [], "decimals or thousands"),
         ("1,oops,3\n4,5,6\n7,8,9\n", [], "--header or --no-header"),
-        (CLEAN.encode("utf-16"), [], "not UTF-8"),
+        (CLEAN.encode("utf-16"), ["--encoding", "utf-8"], "not utf-8 text"),
         (CLEAN, ["--label", "colour"], "no column 'colour'"),
         (CLEAN, ["-k", "9"], "from 1 to 3"),
         (CLEAN, ["-k", "many"], "'many'"),
@@ -270,7 +269,7 @@ def test_matrix_market_as_it_is_saved(run, tmp_path, text, name):
         ),
         ("a.mtx", CLEAN, "does not start with"),
         ("a.mtx.gz", MARKET, "Not a gzipped file"),
-        ("a.npz", MARKET, "save_npz"),
+        ("a.npz", MARKET, "not a whole .npz"),
     ],
 )
 def test_bad_matrix_files_name_the_cause(run, tmp_path, name, text, message):
@@ -286,7 +285,6 @@ def test_sparse_pca_and_transform(run):
     rows = rows_of(run("transform", "out/model.npz", "x.npz", "--label", 1, "--drop", 7).out)
     expected = gpusvd.pca(kept, 3, scale=True, method="direct").transform(kept)
     np.testing.assert_allclose(np.array(rows[1:], float)[:, 1:], expected, atol=1e-4)
-    assert "it holds header.npy" in run("svd", "out/model.npz", status=2).err
 
 
 def test_a_symmetric_pattern_file(run, data):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpusvd.cli import console, options
+from gpusvd.cli import console, options, reading
 from gpusvd.errors import InputError
 from gpusvd.export import folder
 from gpusvd.readers import Selection
@@ -18,7 +18,9 @@ SPECTRA = (
 )
 
 
+@reading.with_options
 def compare(
+    selection: Selection,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help=options.FILE_HELP)] = None,
     shape: Annotated[
         str | None, typer.Option(metavar="MxN", help="Generate a matrix of this shape instead.")
@@ -29,8 +31,6 @@ def compare(
     ] = None,
     k: options.Count = None,
     task: Annotated[str, typer.Option(help="svd or pca.")] = "svd",
-    drop: options.Drop = None,
-    header: options.Header = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="WORD", help="Keep contestants so named. May be repeated."),
@@ -51,7 +51,7 @@ def compare(
     if (file is None) == (shape is None):
         raise InputError("give either a FILE or --shape, such as --shape 20000x200")
     options.protect(filter(None, (file, baseline)), out, folder.COMPARISON_FILES)
-    matrix = file and options.read(file, Selection(None, drop or (), header), math.inf).values
+    matrix = file and reading.read(file, selection, math.inf).values
     settings: dict[str, Any] = {"task": task, "shape": shape and _shape(shape)}
     found = contest.compare(
         matrix,

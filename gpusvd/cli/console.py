@@ -11,21 +11,22 @@ from gpusvd.dispatch import Report
 
 
 def note(text: str) -> None:
-    """One line on stderr. Control characters from a file are shown, not sent to the terminal."""
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), file=sys.stderr)
+    """One line on stderr."""
+    print(_harmless(text), file=sys.stderr)
+
+
+def _harmless(text: str) -> str:
+    """Control characters from a file are shown, not sent to the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A table of numbers."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    columns = [Column(heading, justify="right", overflow="fold") for heading in headings]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, highlight=False).print(table)
+    """A table of numbers. To import and run Rich for it would take a tenth of a small job."""
+    cells = [list(map(_harmless, row)) for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    top, *lines = (" " + "   ".join(map(str.rjust, row, widths)) for row in cells)
+    rule = "─" if (sys.stdout.encoding or "").lower().startswith("utf") else "-"
+    print(top, rule * (len(top) + 1), *lines, sep="\n")
 
 
 def print_values(heading: str, values: Array, report: Report) -> None:

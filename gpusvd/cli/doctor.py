@@ -1,8 +1,6 @@
 """gpusvd doctor"""
 
 import os
-import platform
-from importlib import metadata
 
 from gpusvd.backends import cuda
 from gpusvd.dispatch import machine
@@ -12,6 +10,9 @@ from gpusvd_kernels import pool
 
 def doctor() -> None:
     """Show the backends, BLAS and threads, and why CUDA is or is not used."""
+    import platform
+    from importlib import metadata
+
     import threadpoolctl
 
     import gpusvd

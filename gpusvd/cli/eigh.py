@@ -6,22 +6,22 @@ from typing import Annotated
 import typer
 
 from gpusvd import linalg
-from gpusvd.cli import console, options
+from gpusvd.cli import console, options, reading
 from gpusvd.readers import Selection
 from gpusvd.solvers import Which
 
 FILES = ("eigenvalues.npy", "eigenvectors.npy")
 
 
+@reading.with_options
 def eigh(
+    selection: Selection,
     file: options.File,
     k: options.Count = None,
     which: Annotated[Which, typer.Option(help="Which values -k keeps.")] = "largest",
     uplo: Annotated[
         str | None, typer.Option(metavar="L|U", help="Read only the lower or upper triangle.")
     ] = None,
-    drop: options.Drop = None,
-    header: options.Header = None,
     out: options.Folder = None,
     as_json: options.Json = False,
     method: Annotated[str, typer.Option(help="auto, direct, randomized or jacobi.")] = "auto",
@@ -30,7 +30,7 @@ def eigh(
 ) -> None:
     """Eigenvalues of a symmetric matrix, ascending; with --out, its eigenvectors too."""
     options.protect([file], out, FILES)
-    matrix = options.read(file, Selection(None, drop or (), header), math.inf).input
+    matrix = reading.read(file, selection, math.inf).input
     k = options.count_for(matrix, k)
     result = linalg.eigh(
         matrix, uplo, k=k, which=which, method=method, backend=backend, memory=memory

@@ -8,29 +8,23 @@ import typer
 
 from gpusvd.arrays import Array
 from gpusvd.cli.console import note
-from gpusvd.dispatch.planner import format_bytes
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.export.folder import write_arrays
 from gpusvd.operands.inputs import Input
-from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES, Stored
-from gpusvd.readers import Selection, Table, read_table
-from gpusvd.readers.hierarchies import container_of
+from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES
+from gpusvd.readers.formats import container_of
 
 WORKERS_BUDGET = 2 * BLOCKS_HELD * MOST_BLOCK_BYTES
-FILE_HELP = "A CSV, TSV, Parquet, .npy, .mtx(.gz), sparse .npz, HDF5, Zarr or .h5ad file."
+FILE_HELP = (
+    "A text table (- for standard input), .xlsx, Parquet, .npy, .npz, .mat, .mtx, HDF5, .h5ad, "
+    "Zarr, or a 10x folder."
+)
 File = Annotated[Path, typer.Argument(metavar="FILE", help=FILE_HELP)]
 Count = Annotated[int | None, typer.Option("-k", metavar="N", help="Compute only N values.")]
 Label = Annotated[
     str | None,
     typer.Option(metavar="COL", help="A column of labels, by name or position from 1."),
-]
-Drop = Annotated[
-    list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the first row holds names, if in doubt."),
 ]
 Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write results here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
@@ -48,18 +42,6 @@ Scheduler = Annotated[
 def budget_for(memory: str | None, scheduler: str | None = None) -> float | None:
     """The budget for reading a file. Workers read theirs themselves, so only a little is loaded."""
     return memory_budget(memory) or (WORKERS_BUDGET if scheduler else None)
-
-
-def read(path: Path, selection: Selection, budget: float | None) -> Table:
-    """Read a table, and say on stderr how it was read."""
-    table = read_table(path, selection, budget)
-    rows, columns = table.values.shape
-    note(f"{path.name}: {rows} rows × {columns} columns of numbers ({table.description})")
-    if isinstance(table.values, Stored):
-        note(f"its {format_bytes(table.values.nbytes)} are read in blocks")
-    if table.labels:
-        note(f"set aside as labels: {', '.join(name for name, _ in table.labels)}")
-    return table
 
 
 def count_for(matrix: Input, k: int | None) -> int | None:
@@ -84,5 +66,5 @@ def protect(inputs: Iterable[Path], folder: Path | None, names: Iterable[str]) -
     for source in inputs:
         # A name within an HDF5 file is no path of its own.
         file = inside[0] if (inside := container_of(source)) else source
-        if any(target.samefile(file) for target in targets):
+        if file.exists() and any(target.samefile(file) for target in targets):
             raise InputError(f"the output would overwrite the input {source}; change --out")

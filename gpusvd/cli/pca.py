@@ -8,7 +8,7 @@ import typer
 
 from gpusvd import analysis
 from gpusvd.analysis import PCAModel
-from gpusvd.cli import cluster, console, options
+from gpusvd.cli import cluster, console, options, reading
 from gpusvd.dispatch import How
 from gpusvd.errors import InputError
 from gpusvd.export import folder, tables
@@ -17,7 +17,9 @@ from gpusvd.readers import Selection, Table
 MOST_BY_DEFAULT = 50
 
 
+@reading.with_options
 def pca(
+    selection: Selection,
     file: options.File,
     k: Annotated[
         str | None,
@@ -30,8 +32,6 @@ def pca(
     scale: Annotated[bool, typer.Option("--scale", help="Give columns unit variance.")] = False,
     whiten: Annotated[bool, typer.Option("--whiten", help="Give scores unit variance.")] = False,
     label: options.Label = None,
-    drop: options.Drop = None,
-    header: options.Header = None,
     out: options.Folder = None,
     as_json: options.Json = False,
     method: options.Method = "auto",
@@ -42,8 +42,8 @@ def pca(
     """Principal components of a table, with rows as samples."""
     wanted = None if k is None else _count_or_fraction(k)
     options.protect([file], out, folder.PCA_FILES)
-    table = options.read(
-        file, Selection(label, drop or (), header), options.budget_for(memory, scheduler)
+    table = reading.read(
+        file, selection._replace(label=label), options.budget_for(memory, scheduler)
     )
     if table.values.dtype.kind == "c":
         raise InputError(f"{file} holds complex numbers; use gpusvd.pca from Python for those")

@@ -3,18 +3,18 @@
 import math
 
 from gpusvd import linalg
-from gpusvd.cli import cluster, console, options
+from gpusvd.cli import cluster, console, options, reading
 from gpusvd.dispatch import How
 from gpusvd.readers import Selection
 
 FILES = ("U.npy", "S.npy", "Vh.npy")
 
 
+@reading.with_options
 def svd(
+    selection: Selection,
     file: options.File,
     k: options.Count = None,
-    drop: options.Drop = None,
-    header: options.Header = None,
     out: options.Folder = None,
     as_json: options.Json = False,
     method: options.Method = "auto",
@@ -26,7 +26,7 @@ def svd(
     options.protect([file], out, FILES)
     # Without -k, U is as large as the matrix, so there is nothing to gain from blocks.
     budget = options.budget_for(memory, scheduler) if k or scheduler else math.inf
-    matrix = options.read(file, Selection(None, drop or (), header), budget).input
+    matrix = reading.read(file, selection, budget).input
     k, how = options.count_for(matrix, k), How(method=method, backend=backend, memory=memory)
     with cluster.spread(matrix, scheduler) as data:
         result = linalg.svd(data, full_matrices=False, k=k, **how)

@@ -7,19 +7,19 @@ from typing import Annotated
 import typer
 
 from gpusvd.analysis import load
-from gpusvd.cli import console, options
+from gpusvd.cli import console, options, reading
 from gpusvd.errors import InputError
 from gpusvd.export import tables
 from gpusvd.files import write_atomically
 from gpusvd.readers import Selection
 
 
+@reading.with_options
 def transform(
+    selection: Selection,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.npz.")],
     file: options.File,
     label: options.Label = None,
-    drop: options.Drop = None,
-    header: options.Header = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to stdout.")
     ] = None,
@@ -29,8 +29,8 @@ def transform(
     if out is not None:
         options.protect([model, file], out.parent, [out.name])
     fitted = load(model)
-    selection = Selection(label, drop or (), header, fitted.features)
-    table = options.read(file, selection, options.budget_for(memory))
+    selection = selection._replace(label=label, features=fitted.features)
+    table = reading.read(file, selection, options.budget_for(memory))
     if "c" in (table.values.dtype.kind, fitted.components.dtype.kind):
         raise InputError("the scores are complex, which CSV cannot hold; transform from Python")
     parts = tables.score_tables(fitted.projection().score_blocks(table.input), table.labels)

@@ -1,51 +1,50 @@
 """The columns of a file, before it is known which are features."""
 
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
 
 from gpusvd.arrays import Array
-from gpusvd.errors import InputError
-from gpusvd.readers import hierarchies, parquet
-from gpusvd.readers.matrices import MatrixColumns, MemberColumns, format_of
-from gpusvd.readers.spool import SpooledColumns
-from gpusvd.readers.text import TextColumns
-
-# Parsing a text file whole takes about this many times its size.
-TEXT_COPIES = 5
+from gpusvd.readers.cells import Kind, Notation
 
 
-class Columns(Protocol):
+class Wanted(NamedTuple):
+    """The columns to read, by position from 0."""
+
+    numbers: list[int]
+    #: The names of those, for error messages.
+    names: list[str]
+    texts: list[int]
+    #: Whether a missing number is NaN, rather than an error.
+    gaps: bool
+
+
+class Misjudged(Exception):
+    """The first rows misled about a column. `Columns.kind` now knows better, so choose again."""
+
+
+class Columns(ABC):
     """A file's columns, by position from 0."""
 
-    header: list[str] | None
+    header: list[str] | None = None
     width: int
     #: How the file was read, in words.
     description: str
+    notation = Notation()
+    #: Labels that are stored beside the columns, by name. Any row names come first.
+    beside: Mapping[str, Iterable[str]] = MappingProxyType({})
+    #: After `read`, in a file that is to be transposed: the rows that hold labels, by name.
+    text_rows: Mapping[str, Iterable[str]] = MappingProxyType({})
 
-    @property
-    def row_names(self) -> Iterable[str] | None:
-        """Names that are stored beside the columns."""
+    def kind(self, index: int) -> Kind:
+        """What a column holds."""
+        return "numbers"
 
-    def kind(self, index: int) -> str:
-        """One of "numbers", "text", "index" and "empty". Numbers may have stray text among them."""
+    def head(self, index: int) -> list[str]:
+        """A column's first cells, if it might be something other than a measurement."""
+        return []
 
-    def numbers(self, indices: list[int], names: list[str]) -> Array:
-        """These columns as a matrix, which may be `Stored`. `names` are for error messages."""
-
-    def text(self, index: int) -> Iterable[str]:
-        """A column as labels. This is asked before `numbers`, and gone through after it."""
-
-
-def open_columns(path: Path, header: bool | None, budget: float) -> Columns:
-    """The columns of a binary file, or else of delimited text."""
-    if inside := hierarchies.container_of(path):
-        return MemberColumns(*inside, budget)
-    if path.exists() and (files := parquet.parts_of(path)):
-        return parquet.ParquetColumns(path, files)
-    if path.exists() and not path.is_file():
-        raise InputError("it is a pipe, or a folder without Parquet files; a file is needed")
-    if ending := format_of(path):
-        return MatrixColumns(path, ending, budget)
-    is_large = TEXT_COPIES * path.stat().st_size > budget
-    return (SpooledColumns if is_large else TextColumns)(path, header)
+    @abstractmethod
+    def read(self, wanted: Wanted) -> tuple[Array, list[Iterable[str]]]:
+        """The numbers as a matrix, which may be `Stored`, and the cells of each column of text."""

@@ -1,4 +1,4 @@
-"""HDF5, Zarr and AnnData's .h5ad: named arrays in groups. Their libraries are an extra."""
+"""HDF5, Zarr, AnnData's .h5ad and 10x Genomics' .h5: named arrays in groups."""
 
 import importlib
 from collections.abc import Iterator
@@ -11,38 +11,60 @@ import numpy as np
 from gpusvd.arrays import Array, slabs
 from gpusvd.errors import InputError
 from gpusvd.operands.stored import Stored
-from gpusvd.readers.labels import Labels
+from gpusvd.readers.bundles import Loaded, ask_for_one
+from gpusvd.readers.claims import require_backed, require_usable
+from gpusvd.readers.labels import Labels, as_label
+from gpusvd.readers.tenx import CELLS_AS_ROWS, gene_names
 
-LIBRARIES = {".h5": "h5py", ".hdf5": "h5py", ".h5ad": "h5py", ".zarr": "zarr"}
+# Where versions 3 and 2 of 10x's format keep the names.
+TENX_NAMES = {
+    "obs": ("barcodes",),
+    "var": ("features/name", "gene_names"),
+    "ids": ("features/id", "genes"),
+}
 
 
-def container_of(path: Path) -> tuple[Path, str] | None:
-    """The file that a path such as data.h5 or data.h5/group/name is in, and the name within it."""
-    for outer in (*reversed(path.parents), path):
-        ending = outer.suffix.lower()
-        if ending in LIBRARIES and (outer.is_dir() if ending == ".zarr" else outer.is_file()):
-            return outer.resolve(), "/".join(path.relative_to(outer).parts)
-    return None
+def read_member(path: Path, key: str, budget: float) -> Loaded:
+    """The matrix, which stays in the file if it can be read by rows, and its names."""
+    array = member = Member(path, key)
+    names, rows = member.names("var"), member.names("obs")
+    header = None if names is None else list(names)
+    if member.is_tenx:
+        header = gene_names(list(member.names("ids") or ()), header or [])
+    if header is not None and len(header) != member.shape[1]:
+        raise ValueError(f"it names {len(header)} of its {member.shape[1]} columns")
+    if member.format == "csc":  # its rows can only be read all at once
+        if 3 * member.nbytes > budget:
+            raise InputError("it is stored by columns and too large for memory; save it as CSR")
+        array = member.read(slice(0, len(member)))
+    part = CELLS_AS_ROWS if member.is_tenx else repr(member.key) * bool(member.key)
+    beside = {} if rows is None else {"barcode" if member.is_tenx else "row": rows}
+    return Loaded(array, part, header, beside)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    name = LIBRARIES[path.suffix.lower()]
-    try:
-        library = importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(
-            f"reading {path.suffix} needs {name}: install gpusvd's formats extra"
-        ) from error
-    if name == "zarr":
-        yield library.open(path, mode="r")
+    if path.suffix.lower() != ".zarr":
+        import h5py
+
+        with h5py.File(path, "r") as file:
+            yield file
         return
-    with library.File(path, "r") as file:
-        yield file
+    try:
+        zarr = importlib.import_module("zarr")
+    except ImportError as error:
+        raise InputError("reading .zarr needs zarr: install gpusvd's formats extra") from error
+    yield zarr.open(path, mode="r")
+
+
+def _is_tenx(node: Any) -> bool:
+    return hasattr(node, "keys") and all(key in node for key in ("barcodes", "indptr", "shape"))
 
 
 def _sparse_format(node: Any) -> str | None:
-    """ "csr" or "csc" for a sparse matrix as AnnData stores it."""
+    """ "csr" or "csc" for a sparse matrix as AnnData or 10x stores it."""
+    if _is_tenx(node):  # genes by cells in columns, which is cells by genes in rows
+        return "csr"
     kind = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))
     return kind[:3] if kind[:3] in ("csr", "csc") else None
 
@@ -70,10 +92,7 @@ def _choose(root: Any, key: str, path: Path) -> str:
     names = list(_matrices(root))
     if not wanted and len(names) == 1:
         return names[0]
-    if not names:
-        raise InputError("it holds no matrix of numbers")
-    shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-    raise InputError(f"it holds {shown}; name one, as in {path.name}/{names[0]}")
+    raise ask_for_one(names, path)
 
 
 class Member(Stored):
@@ -84,13 +103,19 @@ class Member(Stored):
             self.path, self.key = path, _choose(root, key, path)
             node = root[self.key] if self.key else root
             self.format = None if hasattr(node, "dtype") else _sparse_format(node)
+            self.is_tenx = _is_tenx(node)
             if self.format is None:
                 super().__init__(path.name, tuple(node.shape), np.dtype(node.dtype))
                 self.chunk_rows = (node.chunks or (1,))[0]
             else:
                 shape = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
+                shape = node["shape"][:][::-1] if self.is_tenx else shape
                 super().__init__(path.name, tuple(map(int, shape)), np.dtype(node["data"].dtype))
                 self.stored = int(node["data"].shape[0])
+            require_usable(self.shape)
+            # Such a data set is made of other files.
+            if not (getattr(node, "is_virtual", False) or getattr(node, "external", None)):
+                require_backed(self.nbytes, lambda: _bytes_in(path))
 
     def _read(self, rows: slice) -> Array:
         with _opened(self.path) as root:
@@ -120,23 +145,29 @@ class Member(Stored):
         return block
 
     def names(self, axis: str) -> Labels | None:
-        """AnnData's names for the rows ("obs") or the columns ("var"), if this matrix has any."""
-        beside = f"raw/{axis}" if self.key.startswith("raw/") and axis == "var" else axis
-        is_annotated = self.key in ("X", "raw/X") or self.key.startswith("layers/")
-        length = len(self) if axis == "obs" else self._row_entries
+        """The names of the rows ("obs") or the columns ("var"), if this matrix has any."""
+        places = [f"raw/{axis}" if self.key.startswith("raw/") and axis == "var" else axis]
+        if self.is_tenx:
+            places = [f"{self.key}/{place}" for place in TENX_NAMES[axis]]
+        elif self.key not in ("X", "raw/X") and not self.key.startswith("layers/"):
+            return None
+        with _opened(self.path) as root:
+            place = next((place for place in places if place in root), None)
 
         def runs() -> Iterator[list[str]]:
             with _opened(self.path) as root:
-                for rows in slabs(length, 1 << 16):
-                    cells = _index(root[beside], rows)
-                    yield [c.decode() if isinstance(c, bytes) else str(c) for c in cells]
+                for rows in slabs(len(self) if axis == "obs" else self._row_entries, 1 << 16):
+                    yield list(map(as_label, _index(root[place], rows)))
 
-        with _opened(self.path) as root:
-            return Labels(runs) if is_annotated and beside in root else None
+        return None if place is None else Labels(runs)
+
+
+def _bytes_in(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def _index(table: Any, rows: slice) -> Any:
-    if hasattr(table, "dtype"):  # AnnData's first format, an array of records
-        return table[rows][table.dtype.names[0]]
+    if hasattr(table, "dtype"):  # AnnData's first format has an array of records
+        return table[rows][table.dtype.names[0]] if table.dtype.names else table[rows]
     column = table[table.attrs["_index"]]
     return (column if hasattr(column, "dtype") else column["values"])[rows]

@@ -11,15 +11,18 @@ import numpy as np
 from gpusvd import limits
 from gpusvd.operands.stored import block_bytes_for
 from gpusvd.readers.mapped import Mapped, shared_pages, should_stream
-from gpusvd.readers.table import Selection, read_table
 
 
-def opened(x: Any, budget: float | None, features: Sequence[str] | None = None) -> Any:
+def opened(
+    x: Any, budget: float | None, features: Sequence[str] | None = None, gaps: bool = False
+) -> Any:
     """The matrix of a path. That, or a memory map, is streamed if it is large beside the budget."""
     if type(x) is np.ndarray:
         return x
     if isinstance(x, str | os.PathLike):
-        table = read_table(Path(x), Selection(features=features), budget)
+        from gpusvd.readers import Selection, read_table
+
+        table = read_table(Path(x), Selection(features=features, gaps=gaps), budget)
         if table.text_columns and features is None:
             names = ", ".join(map(repr, table.text_columns))
             warnings.warn(f"{x}: left out {names}, for holding text", stacklevel=3)

@@ -1,85 +1,122 @@
-"""Work out from its first lines how a delimited text file is laid out."""
+"""Work out from its first lines how a delimited text file is laid out.
 
-import csv
+The rules rest on what general sniffers cannot assume: that the table is mostly numbers.
+"""
+
 import re
 from collections import Counter
-from itertools import islice, pairwise
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from gpusvd.errors import InputError
+from gpusvd.readers.cells import MISSING, Notation, is_number, seems_number
+from gpusvd.readers.rows import SPACES, Row, fitted, is_comment, split
+from gpusvd.readers.selection import Selection
+from gpusvd.readers.source import NOT_TEXT
+from gpusvd.readers.titles import Line, Opening
 
-SAMPLE_LINES = 200
-DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
-MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"]
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
-
-Row = list[str]
+# The sample is cut short for very wide tables, and comments do not count towards it.
+MOST_LINES, LEAST_LINES, MOST_CHARACTERS = 200, 12, 1 << 18
+DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", SPACES: "spaces"}
+SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACES}
 
 
 class Layout(NamedTuple):
     """How to read a text table."""
 
     delimiter: str
-    decimal_point: str
+    notation: Notation
     width: int
     header: Row | None
     #: Lines above the header or the first row, and lines above the first row.
     title_lines: int
     skip_lines: int
+    #: The first rows.
+    sample: list[Row]
 
-    def __str__(self) -> str:
-        parts = [f"separated by {DELIMITERS[self.delimiter]}"]
-        parts += ["decimal commas"] * (self.decimal_point == ",")
-        parts += [f"starting on line {self.title_lines + 1}"] * bool(self.title_lines)
-        return ", ".join([*parts, "with a header" if self.header else "no header"])
+    def notes(self) -> list[str]:
+        """The layout in words, starting with the delimiter."""
+        return [
+            f"separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}",
+            *["decimal commas"] * (self.notation.decimal == ","),
+            *[f"starting on line {self.title_lines + 1}"] * bool(self.title_lines),
+            "with a header" if self.header else "no header",
+        ]
 
 
-def find_layout(path: Path, header: bool | None) -> Layout:
-    """The layout of a UTF-8 file. `header` says if it has one, or is None to find out."""
-    with path.open(encoding="utf-8-sig") as text:
-        lines = list(islice(text, SAMPLE_LINES))
-    if not any(line.strip() for line in lines):
-        raise InputError("the file is empty")
-    delimiter = max(DELIMITERS, key=lambda candidate: _fit(_split(lines, candidate)))
-    parsed = _split(lines, delimiter)
-    width = _usual_width(parsed)
-    parsed = [(end, row) for end, row in parsed if any(row)]
-    while len(parsed) > 1 and _is_title(parsed[0][1], width):
-        del parsed[0]
-    if not parsed:
+def find_layout(text: Iterable[str], given: Selection) -> Layout:
+    """The layout, as far as the user has not given it."""
+    if (skip := given.skip or 0) < 0:
+        raise InputError(f"--skip must be a number of lines, not {skip}")
+    lines = _first_lines(text, skip)
+    delimiter = _mark("delimiter", given.delimiter) or _delimiter(lines)
+    found = [
+        Line(skip + end - 1 - sum(cell.count("\n") for cell in row), skip + end, row)
+        for end, row in split(lines, delimiter)
+    ]
+    if not found:
         raise InputError("the file has no values")
-    (end, first), body = parsed[0], [row for _, row in parsed[1:] if len(row) == width]
-    title_lines = end - 1 - sum(cell.count("\n") for cell in first)
-    if any(cell.startswith('"') and cell.count('"') == 1 for row in body for cell in row):
-        raise InputError("a quoted field has a space before it, so its delimiters would count")
-    if len(first) == width - 1 and not any(map(_is_number, first)):
-        # Either R's header, which leaves out the row names, or rows that end in a separator.
-        first = ["", *first] if any(row[-1] for row in body) else [*first, ""]
-    if header is None:
-        header = _is_header(first, body)
-    if header and len(first) != width:
-        raise InputError(f"the header has {len(first)} fields, but most rows have {width}")
-    point = _decimal_point(delimiter, body if header else [first, *body])
-    names = first if header else None
-    return Layout(delimiter, point, width, names, title_lines, end if header else title_lines)
+    width = _usual_width([line.row for line in found])
+    found = [line._replace(row=fitted(line.row, width)) for line in found]
+    top, header = Opening(found, width, delimiter, MISSING.union(given.na)).top(given)
+    rows = [line.row for line in found[top + bool(header) :]]
+    sample = [row for row in rows if len(row) == width and not is_comment(row, width, delimiter)]
+    start, end, _ = found[top]
+    notation = _notation(sample, given)
+    return Layout(delimiter, notation, width, header, start, end if header else start, sample)
 
 
-def _split(lines: list[str], delimiter: str) -> list[tuple[int, Row]]:
-    """Each row, with the number of its last line."""
-    reader = csv.reader(lines, delimiter=delimiter)
-    return [(reader.line_num, [cell.strip() for cell in row]) for row in reader if row]
+def _first_lines(text: Iterable[str], skip: int) -> list[str]:
+    lines, count, size = list[str](), 0, 0
+    for number, line in enumerate(text):
+        if number < skip:
+            continue
+        lines.append(line)
+        count, size = count + (not line.startswith("#")), size + len(line)
+        is_enough = count >= MOST_LINES or (count >= LEAST_LINES and size > MOST_CHARACTERS)
+        if is_enough or len(lines) > 100 * MOST_LINES:
+            break
+    if not any(line.strip() for line in lines):
+        raise InputError(f"nothing is left after --skip {skip}" if skip else "the file is empty")
+    if 200 * sum(len(re.findall("[\0-\x08]", line)) for line in lines) > size + 200:
+        raise InputError(NOT_TEXT)
+    return lines
 
 
-def _usual_width(parsed: list[tuple[int, Row]]) -> int:
-    return Counter(len(row) for _, row in reversed(parsed)).most_common(1)[0][0]
+def _mark(flag: str, text: str | None) -> str | None:
+    mark = None if text is None else SPELLED.get(text, text)
+    if mark is not None and (len(mark) != 1 or mark.isalnum() or mark in '"\r\n'):
+        raise InputError(f"--{flag} must be one mark, 'tab' or 'space', not {text!r}")
+    if flag == "delimiter" and mark and not mark.isascii():
+        raise InputError(f"--delimiter must be an ASCII mark, not {text!r}")
+    return mark
 
 
-def _fit(parsed: list[tuple[int, Row]]) -> tuple[bool, float]:
-    """How well a delimiter suits: it should divide the lines, and leave cells that are numbers."""
-    width = _usual_width(parsed)
-    cells = [cell for _, row in parsed if len(row) == width for cell in row]
-    return width > 1, sum(map(_is_number, cells)) - 2 * sum(map(_is_fragment, cells))
+def _delimiter(lines: list[str]) -> str:
+    """The one that divides the lines, and leaves the most cells that are numbers."""
+    # The last lines of the sample are the likeliest to be part of the table.
+    lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
+    text = "".join(lines := lines[len(lines) // 2 :] if len(lines) > 2 * LEAST_LINES else lines)
+    marks = [mark for mark in DELIMITERS if mark in text]
+    if len(marks) < 2:
+        return (marks or [","])[0]
+    fits = {mark: _fit(lines, mark) for mark in marks}
+    best = max((mark for mark in marks if mark != SPACES), key=fits.__getitem__)
+    # Spaces are common inside labels such as "Sample 1", so they must do clearly better.
+    spaces, (divides, _, share) = fits.get(SPACES, (False, 0, 0)), fits[best]
+    return SPACES if spaces[0] and (not divides or (best == "," and spaces[2] > share)) else best
+
+
+def _fit(lines: list[str], delimiter: str) -> tuple[bool, int, float]:
+    """Whether it divides the lines, how well, and the share of cells that are then numbers."""
+    with suppress(InputError):  # the wrong delimiter may leave one huge field
+        rows = [row for _, row in split(lines, delimiter)] or [[""]]
+        width = _usual_width(rows)
+        cells = [cell for row in rows if len(row) == width for cell in row]
+        numbers = sum(map(is_number, cells))
+        return width > 1, numbers - 2 * sum(map(_is_fragment, cells)), numbers / len(cells)
+    return False, 0, 0
 
 
 def _is_fragment(cell: str) -> bool:
@@ -87,66 +124,25 @@ def _is_fragment(cell: str) -> bool:
     return cell.count('"') % 2 == 1 or re.search(r"\d[;|\t]|[;|\t]\d", cell) is not None
 
 
-def _is_number(cell: str) -> bool:
-    return NUMBER.fullmatch(cell) is not None
+def _usual_width(rows: list[Row]) -> int:
+    """The commonest width of rows with numbers, among the later ones if there are many."""
+    likely = [row for row in rows if not row[0].startswith("#") and any(map(seems_number, row))]
+    later = likely[len(likely) // 2 :] if len(likely) > 2 * LEAST_LINES else likely
+    return Counter(map(len, reversed(later or rows))).most_common(1)[0][0]
 
 
-def _is_title(row: Row, width: int) -> bool:
-    filled = [cell for cell in row if cell]
-    if any(map(_is_number, filled)):
-        return False
-    alone = len(filled) == 1 and bool(row[0]) and (width > 2 or len(row) < width)
-    return alone or len(row) < width - 1
+def _notation(sample: list[Row], given: Selection) -> Notation:
+    thousands, decimal = _mark("thousands", given.thousands), given.decimal
+    if decimal not in (None, ".", ",") or (decimal and decimal == thousands):
+        raise InputError("--decimal must be '.' or ',', and differ from --thousands")
+    decimal = decimal or {".": ",", ",": "."}.get(thousands or "") or _decimal_mark(sample)
+    return Notation(decimal, thousands, MISSING.union(given.na))
 
 
-def _is_header(first: Row, body: list[Row]) -> bool:
-    """Whether the first row has words above the columns of numbers."""
-    columns = zip(first, zip(*body, strict=True), strict=False)
-    above = [top for top, cells in columns if 2 * sum(map(_is_number, cells)) > len(cells)]
-    if not above:
-        return not any(map(_is_number, first))
-    numbers = [top for top in above if _is_number(top)]
-    words = [top for top in above if top not in MISSING and not _is_number(top)]
-    if len(words) > len(numbers) or _has_blank_corner(first, body):
-        return True
-    if words or _like_numeric_names(first, body):
-        raise InputError(
-            f"the first row ({', '.join(first[:4])}{', ...' * (len(first) > 4)}) could be a "
-            "header or data; pass --header or --no-header"
-        )
-    return False
-
-
-def _has_blank_corner(first: Row, body: list[Row]) -> bool:
-    """Whether the first row is empty above row names, or above the row numbers of pandas."""
-    named = all(row[0] not in MISSING and not _is_number(row[0]) for row in body)
-    return first[0] == "" and (named or first[1:] == list(map(str, range(len(first) - 1))))
-
-
-def _like_numeric_names(first: Row, body: list[Row]) -> bool:
-    """Numbers in order, such as years or wavelengths, that are unlike the columns below them."""
-    tops, unlike = [], 0
-    for top, column in zip(first, zip(*body, strict=True), strict=False):
-        cells = [cell for cell in column if _is_number(cell)]
-        if _is_number(top) and len(cells) > 1:
-            value, *below = (float(cell.replace(",", ".")) for cell in (top, *cells))
-            spread = max(below) - min(below)
-            far = not min(below) - 2 * spread <= value <= max(below) + 2 * spread
-            unlike += far or (
-                top.isdecimal() and len(cells) > 9 and not any(map(str.isdecimal, cells))
-            )
-            tops.append(value)
-    ordered = len({a < b for a, b in pairwise(tops)}) == 1 and len(set(tops)) == len(tops)
-    return ordered and 2 * unlike > len(tops)
-
-
-def _decimal_point(delimiter: str, rows: list[Row]) -> str:
-    commas = [cell for row in rows for cell in row if "," in cell and _is_number(cell)]
-    if delimiter == "," or not commas:
+def _decimal_mark(sample: list[Row]) -> str:
+    """The commoner one. A cell such as 1,234 shows nothing, and is refused if nothing else does."""
+    marked = (cell for row in sample for cell in row if "," in cell or "." in cell)
+    cells = [cell for cell in marked if not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell)]
+    if not any("," in cell for cell in cells):
         return "."
-    if all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
-        raise InputError(
-            f"the comma in {commas[0]!r} could mark decimals or thousands; save the file with "
-            "decimal points and no thousands separators"
-        )
-    return ","
+    return "," if sum(1 if "," in cell else -1 for cell in cells if is_number(cell)) > 0 else "."

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
+from gpusvd.readers.claims import require_backed
 
 # The first line, the comments, and the line of sizes.
 HEADER = re.compile(rb"(%.*\n)(?:\s*%.*\n)*\s*.*\n")
@@ -20,8 +21,8 @@ ALL_DIGITS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 INDEX, NUMBER = rb"0+", rb"-?(0+\.?0*|\.0+)([eE]-?0+)?"
 
 
-def read_market(path: Path) -> Array:
-    """A dense array or a sparse matrix, of floating-point numbers."""
+def read_market(path: Path, gaps: bool) -> Array:
+    """A dense array or a sparse matrix, of floating-point numbers. With `gaps`, NaN is allowed."""
     from scipy.io import mminfo, mmread
 
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
@@ -32,10 +33,16 @@ def read_market(path: Path) -> Array:
     # Counts are often declared as integers and written as 1e+05 or 2.5.
     banner = re.sub(rb"(?i)\b(unsigned-)?integer\b", b"real", found[1])
     header, text = banner + text[found.end(1) : found.end()], text[found.end() :]
-    size, _, _, layout, field, symmetry = mminfo(io.BytesIO(header))
+    size, _, entries, layout, field, symmetry = mminfo(io.BytesIO(header))
+    # A value takes two characters at least, and may stand for its mirror image too.
+    require_backed(8 * entries, lambda: len(text), 8)
+    if gaps:
+        text = re.sub(rb"(?i)(?<!\S)-?nan?(?!\S)", b"nan", text)
     text = re.sub(rb"\+(?<![\d.]\+)", b"", text.translate(FORTRAN_EXPONENTS))
     fields = [INDEX] * 2 * (layout == "coordinate")
-    fields += [NUMBER] * {"pattern": 0, "complex": 2}.get(field, 1)
+    fields += [rb"(nan|" + NUMBER + rb")" if gaps else NUMBER] * {"pattern": 0, "complex": 2}.get(
+        field, 1
+    )
     _require_lines(text, fields, header.count(b"\n"))
     if layout == "array" and symmetry != "general":
         given = len(text.split()) // len(fields)

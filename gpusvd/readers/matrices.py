@@ -1,9 +1,10 @@
-"""Files that hold a matrix rather than a table: .npy, Matrix Market, sparse .npz, HDF5 and Zarr."""
+"""The columns of a file that holds a matrix rather than a table."""
 
 import gzip
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,35 +17,12 @@ from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError
 from gpusvd.operands.inputs import require_finite
 from gpusvd.operands.stored import Stored
-from gpusvd.readers.hierarchies import Member
-from gpusvd.readers.labels import Labels
+from gpusvd.readers.bundles import Loaded
+from gpusvd.readers.claims import require_usable
+from gpusvd.readers.columns import Columns, Wanted
+from gpusvd.readers.labels import Labels, as_label
 from gpusvd.readers.mapped import Mapped, should_stream
-from gpusvd.readers.market import read_market
 
-# Every column gets a name, which takes seconds and gigabytes at this many.
-MOST_COLUMNS = 1 << 24
-
-
-def _read_npy(path: Path) -> Array:
-    return np.lib.format.open_memmap(path, mode="r")
-
-
-def _read_npz(path: Path) -> Array:
-    from scipy.sparse import load_npz
-
-    with path.open("rb") as stream, zipfile.ZipFile(stream) as archive:
-        if "format.npy" not in archive.namelist():
-            raise ValueError(f"it holds {', '.join(archive.namelist()[:5])}")
-    return load_npz(path)
-
-
-#: By the ending of the file's name: what it should be, and its reader.
-FORMATS: dict[str, tuple[str, Callable[[Path], Array]]] = {
-    ".npy": (".npy file of numbers", _read_npy),
-    ".mtx": ("Matrix Market file", read_market),
-    ".mtx.gz": ("gzipped Matrix Market file", read_market),
-    ".npz": ("sparse matrix from scipy.sparse.save_npz", _read_npz),
-}
 DAMAGE = (
     ValueError,
     KeyError,
@@ -56,54 +34,54 @@ DAMAGE = (
 )
 
 
-def format_of(path: Path) -> str | None:
-    """The key of `FORMATS` that a file's name ends in."""
-    return next((ending for ending in FORMATS if path.name.lower().endswith(ending)), None)
+@contextmanager
+def expecting(what: str, *others: type[Exception]) -> Iterator[None]:
+    """Turn a library's complaint about a damaged file into ours."""
+    damage: tuple[type[Exception], ...] = (*DAMAGE, *others)
+    try:
+        yield
+    except InputError:
+        raise
+    except damage as error:
+        raise InputError(f"it is not a whole {what} ({error})") from error
 
 
-class MatrixColumns:
-    """The columns of such a file. A .npy file is mapped rather than read."""
+def read_npy(path: Path, budget: float) -> Loaded:
+    """The array is mapped rather than read."""
+    open_map = partial(np.lib.format.open_memmap, path.resolve(), mode="r")
+    array = open_map()
+    return Loaded(Mapped(path.name, open_map) if should_stream(array, budget) else array)
 
-    row_names: Iterable[str] | None = None
 
-    def __init__(self, path: Path, ending: str, budget: float) -> None:
-        what, read = FORMATS[ending]
-        try:
-            array = read(path)
-        except InputError:
-            raise
-        except DAMAGE as error:
-            raise InputError(f"it is not a whole {what} ({error})") from error
-        if array.ndim != 2:
-            raise InputError(f"expected rows and columns, but it has shape {array.shape}")
-        if 0 in array.shape or (is_sparse(array) and array.shape[1] > MOST_COLUMNS):
-            raise InputError(f"it needs rows, and 1 to {MOST_COLUMNS} columns, not {array.shape}")
-        if ending == ".npy" and should_stream(array, budget):
-            array = Mapped(path.name, partial(_read_npy, path.resolve()))
-        self.sparse = is_sparse(array)
-        self.array: Any = Sparse(array).whole if self.sparse else array
-        self.header: list[str] | None = None
-        self.width: int = array.shape[1]
-        self.description = f"{array.dtype} array"
-        if self.sparse:
-            self.description = f"sparse {array.dtype}, {self.array.nnz} entries"
+class MatrixColumns(Columns):
+    """The columns of an array, a sparse matrix or a `Stored` one."""
 
-    def kind(self, index: int) -> str:
-        return "numbers"
+    def __init__(self, loaded: Loaded) -> None:
+        array, part, self.header, self.beside = loaded
+        require_usable(array.shape, is_sparse(array))
+        self.array: Any = Sparse(array).whole if is_sparse(array) else array
+        self.width = array.shape[1]
+        entries = self.array.nnz if is_sparse(array) else getattr(array, "stored", None)
+        dense, sparse = f"{array.dtype} array", f"sparse {array.dtype}, {entries} entries"
+        self.description = (dense if entries is None else sparse) + f", {part}" * bool(part)
 
-    def numbers(self, indices: list[int], names: list[str]) -> Array:
+    def read(self, wanted: Wanted) -> tuple[Array, list[Iterable[str]]]:
+        return self._numbers(wanted), [self._text(index) for index in wanted.texts]
+
+    def _numbers(self, wanted: Wanted) -> Array:
+        indices = wanted.numbers
         if isinstance(self.array, Stored):
             return self.array.with_columns(indices)
         if indices == list(range(self.width)):
             return self.array
         run = indices == list(range(indices[0], indices[-1] + 1))
         matrix = self.array[:, slice(indices[0], indices[-1] + 1) if run else indices]
-        if matrix.dtype.kind in "fc":
+        if matrix.dtype.kind in "fc" and not wanted.gaps:
             # Later, a NaN would be placed by its position among the columns that are left.
-            require_finite(CPU, Sparse(matrix) if self.sparse else matrix, names)
+            require_finite(CPU, Sparse(matrix) if is_sparse(matrix) else matrix, wanted.names)
         return matrix
 
-    def text(self, index: int) -> Iterable[str]:
+    def _text(self, index: int) -> Iterable[str]:
         if isinstance(self.array, Stored):
             return Labels(lambda: map(_as_text, self.array.with_columns([index]).blocks()))
         return _as_text(self.array[:, [index]])
@@ -111,31 +89,4 @@ class MatrixColumns:
 
 def _as_text(column: Any) -> list[str]:
     values = column.toarray() if is_sparse(column) else column
-    return [str(value).removesuffix(".0") for value in values[:, 0]]
-
-
-class MemberColumns(MatrixColumns):
-    """The columns of a matrix in an HDF5, Zarr or .h5ad file."""
-
-    def __init__(self, path: Path, key: str, budget: float) -> None:
-        try:
-            self.array = member = Member(path, key)
-            names, self.row_names = member.names("var"), member.names("obs")
-            self.header = None if names is None else list(names)
-        except InputError:
-            raise
-        except (OSError, RuntimeError, TypeError, *DAMAGE) as error:
-            raise InputError(f"it is not a whole {path.suffix} file ({error})") from error
-        if 0 in member.shape:
-            raise InputError(f"it needs rows and columns, not shape {member.shape}")
-        if member.format == "csc":  # its rows can only be read all at once
-            if 3 * member.nbytes > budget:
-                raise InputError("it is stored by columns and too large for memory; save it as CSR")
-            self.array = member.read(slice(0, len(member)))
-        self.width, self.sparse = member.shape[1], member.format is not None
-        kind = (
-            f"sparse {member.dtype}, {member.stored} entries"
-            if self.sparse
-            else f"{member.dtype} array"
-        )
-        self.description = kind + f" {member.key!r}" * bool(member.key)
+    return list(map(as_label, values[:, 0]))

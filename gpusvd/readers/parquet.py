@@ -1,7 +1,8 @@
 """A Parquet file, or a folder of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -11,22 +12,26 @@ import numpy as np
 from gpusvd.arrays import Array, DType
 from gpusvd.errors import InputError
 from gpusvd.operands.stored import SAMPLE_PLACES, Stored
-from gpusvd.readers.labels import Labels
+from gpusvd.readers.cells import MISSING, SAMPLE_CELLS, Kind, Tally, complaint, seems_number
+from gpusvd.readers.claims import require_backed
+from gpusvd.readers.columns import Columns, Wanted
+from gpusvd.readers.indexes import IDENTIFIER
+from gpusvd.readers.labels import Labels, as_label
+from gpusvd.readers.matrices import expecting
 
-ENDINGS = (".parquet", ".parq", ".pq")
 # Without a buffer, Arrow reads a column's whole row group at once.
 BUFFER_BYTES = 1 << 16
 
 
-def parts_of(path: Path) -> list[Path]:
+def parts_of(path: Path, endings: tuple[str, ...]) -> list[Path]:
     """The Parquet files of a path, with part.2 before part.10. Hidden ones are no data."""
     if not path.is_dir():
-        return [path] * path.name.lower().endswith(ENDINGS)
+        return [path] * path.name.lower().endswith(endings)
     inside = (p.relative_to(path) for p in path.rglob("*") if p.is_file())
     shown = [p for p in inside if not any(part.startswith((".", "_")) for part in p.parts)]
-    named = [p for p in shown if p.name.lower().endswith(ENDINGS)]
+    named = [p for p in shown if p.name.lower().endswith(endings)]
     # Spark and Hive also write parts without an ending.
-    chosen = named or shown * path.name.lower().endswith(ENDINGS)
+    chosen = named or shown * path.name.lower().endswith(endings)
     return [path / p for p in sorted(chosen, key=_natural)]
 
 
@@ -43,10 +48,8 @@ def _open(path: Path) -> Any:
         raise InputError(f"{path.name} is not a whole Parquet file ({error})") from error
 
 
-class ParquetColumns:
+class ParquetColumns(Columns):
     """Its columns. The index that pandas stores is no feature."""
-
-    row_names = None
 
     def __init__(self, path: Path, files: list[Path]) -> None:
         self.name, self.schemas = path.name, []
@@ -63,35 +66,56 @@ class ParquetColumns:
                 raise InputError(f"{file.name} has other columns than {files[0].name}")
         # pandas stores no index for a file whose rows are simply numbered.
         shared = [n for n in self.schemas[0].names if all(n in s.names for s in self.schemas)]
-        self.header: list[str] | None = shared
+        self.header = shared
         self.names, self.width = shared, len(shared)
         if not self.groups or len(set(shared)) < self.width:
             raise InputError("it needs rows, and columns with different names")
+        cells = self.width * sum(size for *_, size in self.groups)
+        require_backed(cells, lambda: sum(file.stat().st_size for file in files))
         self.index = set(shared) - set(_data_names(self.schemas[0]))
         self.description = "Parquet" + f" in {len(files)} files" * (len(files) > 1)
 
-    def kind(self, index: int) -> str:
+    def kind(self, index: int) -> Kind:
         name = self.names[index]
-        numeric = [_dtype(schema.field(name).type) is not None for schema in self.schemas]
+        types = [schema.field(name).type for schema in self.schemas]
+        numeric = [_dtype(kind) is not None for kind in types if kind != "null"]
         if any(numeric) and not all(numeric):
             raise InputError(f"column {name!r} holds numbers in only some of the files")
-        return "index" if name in self.index else "numbers" if all(numeric) else "text"
+        if name in self.index:
+            return "index"
+        if not all(numeric):
+            self._refuse_stray_word(index)
+        return "numbers" if all(numeric) else "text"
 
-    def numbers(self, indices: list[int], names: list[str]) -> Stored:
-        chosen = [self.names[index] for index in indices]
+    def _refuse_stray_word(self, index: int) -> None:
+        """One word among numbers makes the program that writes the file store them all as text."""
+        if Tally().add(self.head(index)).lead > 0 and not IDENTIFIER.fullmatch(self.names[index]):
+            for row, cell in enumerate(self._text(index), 1):
+                if cell not in MISSING and not seems_number(cell):
+                    cause = complaint(self.names[index], cell, self.notation)
+                    raise InputError(f"data row {row}, {cause}")
+
+    def head(self, index: int) -> list[str]:
+        with closing(self._runs(index, SAMPLE_CELLS)) as runs:
+            return next(runs)
+
+    def read(self, wanted: Wanted) -> tuple[Stored, list[Iterable[str]]]:
+        chosen = [self.names[index] for index in wanted.numbers]
         types = {name: {_dtype(s.field(name).type) for s in self.schemas} for name in chosen}
         if wrong := [name for name in chosen if None in types[name]]:
             raise InputError(f"column {wrong[0]!r} does not hold numbers")
         dtype = np.result_type(*set().union(*types.values()))
-        return ParquetRows(self.name, self.groups, chosen, dtype)
+        rows = ParquetRows(self.name, self.groups, chosen, dtype)
+        return rows, [self._text(index) for index in wanted.texts]
 
-    def text(self, index: int) -> Labels:
-        def runs() -> Iterator[list[str]]:
+    def _text(self, index: int) -> Labels:
+        return Labels(lambda: self._runs(index, 1 << 16))
+
+    def _runs(self, index: int, rows: int) -> Generator[list[str]]:
+        with expecting("Parquet file", OSError):
             for group in self.groups:
-                for batch in _batches(group, [self.names[index]], 1 << 16):
-                    yield ["" if cell is None else str(cell) for cell in batch[0].to_pylist()]
-
-        return Labels(runs)
+                for batch in _batches(group, [self.names[index]], rows):
+                    yield list(map(as_label, batch[0].to_pylist()))
 
 
 def _data_names(schema: Any) -> list[str]:
@@ -103,6 +127,8 @@ def _dtype(kind: Any) -> DType | None:
     """The type in which to hold a column, or None if it is not of numbers."""
     from pyarrow import types
 
+    if types.is_null(kind):
+        return np.dtype(np.float32)  # the narrowest, so that the other columns decide
     if types.is_floating(kind):
         return np.dtype(np.float32 if kind.bit_width < 64 else np.float64)
     is_number = types.is_integer(kind) or types.is_boolean(kind) or types.is_decimal(kind)

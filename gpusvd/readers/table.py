@@ -1,7 +1,6 @@
-"""Sort a file's columns into features and labels."""
+"""Read a file as a table of features and labels."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,25 +8,18 @@ import numpy as np
 
 from gpusvd import limits
 from gpusvd.arrays import Array
+from gpusvd.backends.sparse import is_sparse
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import Input, as_input, match_columns
+from gpusvd.operands.inputs import Input, as_input
 from gpusvd.operands.stored import Stored, block_bytes_for
-from gpusvd.readers.columns import Columns, open_columns
-from gpusvd.readers.labels import Labels
-
-# What R and pandas call a first column of row names or numbers.
-INDEX_NAMES = ("", "rownames", "row.names", "Unnamed: 0")
-TOTAL = re.compile(r"(grand )?(totals?|sum)\b", re.IGNORECASE)
-
-
-class Selection(NamedTuple):
-    """What the user says about a file. A column is a name or a position from 1."""
-
-    label: str | None = None
-    drop: Sequence[str] = ()
-    header: bool | None = None
-    #: Take exactly these features, by name, as a model needs.
-    features: Sequence[str] | None = None
+from gpusvd.readers.cells import Notation
+from gpusvd.readers.columns import Columns, Misjudged, Wanted
+from gpusvd.readers.formats import open_columns
+from gpusvd.readers.indexes import counts_rows
+from gpusvd.readers.roles import assign_roles, column_names
+from gpusvd.readers.selection import Selection
+from gpusvd.readers.source import STANDARD_INPUT
+from gpusvd.readers.totals import refuse_totals
 
 
 class Table(NamedTuple):
@@ -46,6 +38,10 @@ class Table(NamedTuple):
     is_named: bool = True
     #: The columns that were set aside for holding text, though nothing marks them as an index.
     text_columns: tuple[str, ...] = ()
+    #: One finite float64 for each row, if a column of weights was asked for.
+    weights: Array | None = None
+    #: A first feature that counts the rows, and so may be an index.
+    counter: str | None = None
 
     @property
     def input(self) -> Input:
@@ -58,17 +54,30 @@ def read_table(path: Path, selection: Selection, budget: float | None = None) ->
     """Read a table or a matrix. A column without a name is called by its position: x1, x2, ...
 
     Numbers that would take over half the budget, by default the free memory, stay in the file.
+    The path - is standard input.
     """
     budget = budget or limits.free_bytes()
+    origin = "standard input" if path == STANDARD_INPUT else str(path)
     try:
-        table = _select(open_columns(path, selection.header, budget), selection)
-        if isinstance(values := table.values, Stored):
-            values.block_bytes = block_bytes_for(budget)
-            if values.nbytes <= budget / 2:
-                table = table._replace(values=_loaded(values))
-        return table._replace(origin=str(path))
+        columns = open_columns(path, selection, budget)
+        read = _read_transposed if selection.transpose else _read
+        return read(columns, selection, budget)._replace(origin=origin)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{origin}: {error}") from error
+
+
+def _read(columns: Columns, selection: Selection, budget: float) -> Table:
+    while True:
+        try:
+            table = _select(columns, selection)
+            break
+        except Misjudged:
+            continue
+    if isinstance(values := table.values, Stored):
+        values.block_bytes = block_bytes_for(budget)
+        if values.nbytes <= budget / 2:
+            return table._replace(values=_loaded(values))
+    return table
 
 
 def _loaded(values: Stored) -> Array:
@@ -81,67 +90,68 @@ def _loaded(values: Stored) -> Array:
 
 
 def _select(columns: Columns, selection: Selection) -> Table:
-    header = columns.header or [""] * columns.width
-    names = [name or f"x{index + 1}" for index, name in enumerate(header)]
-    dropped = {_locate(column, names) for column in selection.drop}
-    label = None if selection.label is None else _locate(selection.label, names)
-    given = {} if label is None else {label: "text"}
-    if columns.header and header[0] in INDEX_NAMES and 0 not in dropped:
-        given[0], names[0] = "index", header[0] or "row"
-    kept = (index for index in range(columns.width) if index not in dropped or index == label)
-    kinds = {index: given.get(index) or columns.kind(index) for index in kept}
-    # An empty column without a name is only a separator at the end of each line.
-    kinds = {index: kind for index, kind in kinds.items() if kind != "empty" or header[index]}
-    chosen = [index for index, kind in kinds.items() if kind not in ("text", "index")]
-    wanted = selection.features
-    named = columns.header and not all(re.fullmatch(r"x\d+", name) for name in wanted or ())
-    if wanted is not None and (named or len(wanted) != len(chosen) or set(wanted) <= set(header)):
-        usable = sorted(kinds.keys() - {label})
-        chosen = [usable[i] for i in match_columns(wanted, [names[index] for index in usable])]
-    if not chosen:
-        raise InputError("found no column of numbers between commas, tabs, semicolons or bars")
+    roles = assign_roles(columns, selection)
+    names, chosen = roles.names, roles.features
     features = [names[index] for index in chosen]
-    aside = {index: (names[index], columns.text(index)) for index in sorted(kinds.keys() - chosen)}
-    values = columns.numbers(chosen, features)
-    _refuse_totals(values, [cells for _, cells in aside.values()])
-    asked = None if label is None else aside[label]
-    labels = [("row", columns.row_names)] if columns.row_names is not None else []
-    is_named = bool(columns.header) or chosen != list(range(columns.width))
-    return Table(
+    texts = [i for i in (*roles.labels, roles.weights) if i is not None and i < columns.width]
+    values, read = columns.read(Wanted(chosen, features, texts, selection.gaps))
+    cells = dict(zip(texts, read, strict=True))
+    cells |= enumerate(columns.beside.values(), columns.width)
+    labels = {index: (names[index], cells[index]) for index in roles.labels}
+    refuse_totals(values, [cells[index] for index in labels])
+    table = Table(
         values,
         features,
-        [*labels, *aside.values()],
-        asked,
+        list(labels.values()),
+        None if roles.label is None else labels[roles.label],
         columns.description,
-        None,
-        is_named,
-        tuple(names[i] for i in aside if kinds[i] == "text"),
+        is_named=bool(columns.header) or chosen != list(range(columns.width)),
+        text_columns=tuple(names[index] for index in roles.text),
+        counter=names[0] if chosen[0] == 0 and counts_rows(columns, 0) else None,
     )
+    if (index := roles.weights) is None:
+        return table
+    return table._replace(weights=_weights(names[index], cells[index], columns.notation))
 
 
-def _refuse_totals(values: Array, labels: list[Iterable[str]]) -> None:
-    """A spreadsheet's row of totals would outweigh all the samples."""
-    cells = (
-        c.last if isinstance(c, Labels) else list(c)[-1] for c in labels if values.shape[0] > 2
+def _weights(name: str, cells: Iterable[str], notation: Notation) -> Array:
+    def weight(row: int, cell: str) -> float:
+        if (value := notation.read(cell)) is None or value != value:
+            what = "a missing value" if value is not None else repr(cell)
+            raise InputError(f"data row {row}, column {name!r} has {what}, which is no weight")
+        return value
+
+    return np.fromiter((weight(row, cell) for row, cell in enumerate(cells, 1)), np.float64)
+
+
+def _read_transposed(columns: Columns, selection: Selection, budget: float) -> Table:
+    """Read the file as it is, and then take its rows for the columns to choose from."""
+    from gpusvd.readers.bundles import Loaded
+    from gpusvd.readers.matrices import MatrixColumns
+
+    as_stored, turned = _divide(selection, [*column_names(columns), *columns.beside])
+    table = _read(columns, as_stored, budget)
+    if isinstance(table.values, Stored):
+        raise InputError(
+            "it is too large to transpose in memory; raise --memory, or save it turned"
+        )
+    row_names = table.label or next(iter(table.labels), None)
+    header = None if row_names is None else list(row_names[1])
+    values = table.values.T.tocsr() if is_sparse(table.values) else table.values.T
+    samples = {"sample": table.features} if table.is_named else {}
+    matrix = MatrixColumns(Loaded(values, "", header, {**samples, **columns.text_rows}))
+    named_by = "" if row_names is None else f", features named by {row_names[0]!r}"
+    matrix.description = f"{table.description}; transposed{named_by}"
+    return _select(matrix, turned)._replace(text_columns=tuple(columns.text_rows))
+
+
+def _divide(selection: Selection, names: list[str]) -> tuple[Selection, Selection]:
+    """What is said about the file's columns, and what about its rows."""
+    own = {*names, *map(str, range(1, len(names) + 1))}
+    label, drop = selection.label, selection.drop
+    as_stored = Selection(
+        label if label in own else None, [name for name in drop if name in own], gaps=selection.gaps
     )
-    if (last := next(filter(TOTAL.match, cells), None)) is None:
-        return
-    total = 0.0
-    for block in values.blocks() if isinstance(values, Stored) else [values]:
-        total, row = total + block.sum(axis=0), block[-1]
-    if (np.isclose(total - row, row, 1e-2) & (row != 0)).any():
-        raise InputError(f"the last row, {last!r}, sums the others and is no sample; remove it")
-
-
-def _locate(column: str, names: list[str]) -> int:
-    copies = names.count(column)
-    if copies == 1:
-        return names.index(column)
-    if copies > 1:
-        raise InputError(f"{copies} columns are named {column!r}; give a position instead")
-    if column.isdecimal() and 1 <= int(column) <= len(names):
-        return int(column) - 1
-    shown = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
-    raise InputError(
-        f"no column {column!r}; give a position from 1 to {len(names)} or one of {shown}"
+    return as_stored, selection._replace(
+        label=None if label in own else label, drop=[name for name in drop if name not in own]
     )

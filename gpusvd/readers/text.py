@@ -1,138 +1,139 @@
-"""The columns of a CSV or TSV file, parsed by Arrow."""
+"""The columns of delimited text, parsed a piece at a time on all cores."""
 
-import csv
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
-
-import numpy as np
+from collections import deque
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import islice
 
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
-from gpusvd.readers.layout import MISSING, find_layout
+from gpusvd.progress import progress
+from gpusvd.readers.cells import Kind, Tally
+from gpusvd.readers.columns import Columns, Misjudged, Wanted
+from gpusvd.readers.layout import find_layout
+from gpusvd.readers.pieces import BadRow, Parser, Piece
+from gpusvd.readers.rows import Row
+from gpusvd.readers.selection import Selection
+from gpusvd.readers.source import Source
+from gpusvd.readers.spool import Spool
+from gpusvd_kernels.pool import cpu_count
 
-# Numbers with currency, percent or thousands marks. A column of these is not a column of labels.
-DRESSED_NUMBER = r"^[-+−($€£\s]*[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%)$€£\s\x{a0}-]*$"
-NOT_TEXT = "it is not UTF-8 text; save it as CSV UTF-8, TSV or .npy"
-DOTTED_DATE = r"^\d{1,4}\.\d\d?\.(\d\d?|\d{4})$"
+# A piece should stay in a core's cache while it is parsed.
+LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 16, 1 << 20
+# What a thread may hold, in pieces: the text, Arrow's index of it, and the numbers in two forms.
+PIECES_HELD = 16
+# How far to read on after a word, to see whether its column is one of words.
+LEAST_SURVEY_PIECES = 64
 
 
-class TextColumns:
-    """The whole file in memory."""
+class TextColumns(Columns):
+    """Each column's kind is judged from the first rows, and confirmed by the rest."""
 
-    row_names = None
-    #: The data rows above those in `_cells`.
-    first_row = 0
+    def __init__(self, name: str, source: Source, given: Selection, budget: float) -> None:
+        self.name, self.source, self.budget = name, source, budget
+        self.is_transposed = given.transpose
+        with closing(source.lines()) as lines:
+            self.layout = layout = find_layout(lines, given)
+        self.header, self.width, self.notation = layout.header, layout.width, layout.notation
+        self.notes = [*source.notes(), *layout.notes()]
+        self._kinds: dict[int, Kind] = {}
+        #: The columns that a whole pass has found to be mostly numbers.
+        self._confirmed: set[int] = set()
 
-    def __init__(self, path: Path, header: bool | None) -> None:
-        import pyarrow as pa
-        from pyarrow import compute
+    def head(self, index: int) -> list[str]:
+        return [row[index] for row in self.layout.sample]
 
-        self._arrow, self._compute = pa, compute
-        with self._translating():
-            self.layout = layout = find_layout(path, header)
-            self.header, self.width, self.description = layout.header, layout.width, str(layout)
-            self._cells = self._load(path)
+    def kind(self, index: int) -> Kind:
+        if index not in self._kinds:
+            self._kinds[index] = Tally(self.notation.missing).add(self.head(index)).kind
+        return self._kinds[index]
 
-    def _load(self, path: Path) -> list[Any]:
-        from pyarrow import csv as arrow_csv
-
-        # A row must fit in a block.
-        return self._cleaned(
-            arrow_csv.read_csv(path, *self._options(max(1 << 22, 1024 * self.width)))
+    def read(self, wanted: Wanted) -> tuple[Array, list[Iterable[str]]]:
+        spool = Spool(len(wanted.numbers), len(wanted.texts), self.budget / 2)
+        comments, text_rows = 0, list[Row]()
+        with closing(self._watched(wanted)) as pieces:
+            for piece in pieces:
+                spool.add(piece)
+                comments += piece.comments
+                text_rows += piece.text_rows
+        self.text_rows = _by_name(text_rows, wanted)
+        self.description = ", ".join(
+            self.notes
+            + [f"comment lines among the rows: {comments}"] * bool(comments)
+            + ["parsed into a temporary file"] * spool.is_in_files
         )
+        return spool.result(self.name)
 
-    def _options(self, block_bytes: int) -> tuple[Any, Any, Any]:
-        from pyarrow import csv as arrow_csv
+    def _watched(self, wanted: Wanted) -> Generator[Piece]:
+        """The pieces. Meanwhile, the columns that seemed to hold no numbers are judged in full."""
+        doubtful = {i for i, kind in self._kinds.items() if kind != "numbers"} - {*wanted.numbers}
+        tallies = {index: Tally(self.notation.missing) for index in doubtful}
+        texts = [*wanted.texts, *doubtful.difference(wanted.texts)]
+        with closing(self._pieces(wanted._replace(texts=texts))) as pieces:
+            for piece in pieces:
+                for index, cells in zip(texts, piece.texts, strict=True):
+                    if index in tallies:
+                        tallies[index].add(cells)
+                yield piece._replace(texts=piece.texts[: len(wanted.texts)])
+        found = {index: tally.kind for index, tally in tallies.items()}
+        self._confirmed |= {index for index, kind in found.items() if kind == "numbers"}
+        self._revise(found)
 
-        layout, keys = self.layout, [str(index) for index in range(self.width)]
-        return (
-            arrow_csv.ReadOptions(
-                skip_rows=layout.skip_lines, column_names=keys, block_size=block_bytes
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-            ),
-            # As text, so that labels such as 007 stay as they were written.
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, self._arrow.string())),
-        )
+    def _revise(self, kinds: dict[int, Kind]) -> None:
+        if any(self._kinds[index] != kind for index, kind in kinds.items()):
+            self._kinds |= kinds
+            raise Misjudged
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _pieces(self, wanted: Wanted) -> Generator[Piece]:
+        """The pieces in order. A bad row is an error, unless its column was misjudged."""
+        rows = count = 0
         try:
-            yield
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise InputError(NOT_TEXT) from error
-        except self._arrow.ArrowInvalid as error:
-            cause = str(error).replace("Empty CSV file", "the file has no rows")
-            place = f"after data row {self.first_row}: " * bool(self.first_row)
-            raise InputError(place + (NOT_TEXT if "UTF8" in cause else cause)) from error
+            with closing(self._parsed(wanted)) as pieces:
+                for piece in pieces:
+                    rows, count = rows + len(piece.numbers) + len(piece.text_rows), count + 1
+                    yield piece
+        except BadRow as bad:
+            if bad.column is not None and bad.column in self._kinds.keys() - self._confirmed:
+                self._look_for_words(bad.column, max(LEAST_SURVEY_PIECES, 2 * count))
+            raise InputError(f"data row {rows + bad.row + 1}, {bad.cause}") from None
 
-    def _cleaned(self, table: Any) -> list[Any]:
-        trimmed = [self._compute.utf8_trim_whitespace(column) for column in table.columns]
-        return self._without_blank_rows(trimmed)
+    def _look_for_words(self, index: int, count: int) -> None:
+        """A column of notes may be empty at first, and one of codes may start with numbers."""
+        tally = Tally(self.notation.missing)
+        with closing(self._parsed(Wanted([], [], [index], True))) as pieces, suppress(BadRow):
+            for piece in islice(pieces, count):
+                tally.add(piece.texts[0])
+        if tally.kind == "text":
+            self._revise({index: "text"})
 
-    def kind(self, index: int) -> str:
-        compute, cells = self._compute, self._cells[index]
-        step = max(1, len(cells) // 1000)
-        sample = self._present(cells.take(self._arrow.array(range(0, len(cells), step), "int64")))
-        if len(sample) == 0 and len(sample := self._present(cells)) == 0:
-            return "empty"
-        numeric = compute.and_not(
-            compute.match_substring_regex(sample, DRESSED_NUMBER),
-            compute.match_substring_regex(sample, DOTTED_DATE),
+    def _parsed(self, wanted: Wanted) -> Generator[Piece]:
+        room = self.budget / (2 * PIECES_HELD)
+        # Arrow does some work for each column of each piece, so a wide table needs larger ones.
+        size = int(
+            max(min(MOST_PIECE_BYTES, room), LEAST_PIECE_BYTES, min(1024 * self.width, room))
         )
-        return "numbers" if 2 * compute.sum(numeric).as_py() >= len(sample) else "text"
+        threads = int(max(1, min(cpu_count(), room / size)))
+        parser, coming = Parser(self.layout, wanted, self.is_transposed), deque[Future[Piece]]()
+        with (
+            ThreadPoolExecutor(threads, "gpusvd-parser") as pool,
+            closing(self.source.pieces(self.layout.skip_lines, size)) as texts,
+            progress(self.name) as show,
+        ):
+            for text, share in texts:
+                coming.append(pool.submit(parser.parse, text))
+                if len(coming) > 2 * threads:
+                    yield coming.popleft().result()
+                show(share)
+            while coming:
+                yield coming.popleft().result()
 
-    def numbers(self, indices: list[int], names: list[str]) -> Array:
-        matrix = np.empty((len(self._cells[0]), len(indices)), order="F")
-        for place, (index, name) in enumerate(zip(indices, names, strict=True)):
-            values = self._parse(self._cells[index])
-            if values is None:
-                raise self._bad_cell(self._cells[index], name)
-            matrix[:, place] = values
-        return matrix
 
-    def text(self, index: int) -> Any:
-        return list(self._cells[index].to_pylist())
-
-    def _without_blank_rows(self, cells: list[Any]) -> list[Any]:
-        """Spreadsheets save an empty row as a line of separators."""
-        compute, filled = self._compute, self._compute.not_equal(cells[0], "")
-        for column in cells[1:]:
-            if compute.all(filled).as_py():
-                return cells
-            filled = compute.or_(filled, compute.not_equal(column, ""))
-        return [column.filter(filled) for column in cells]
-
-    def _present(self, cells: Any) -> Any:
-        missing = self._compute.is_in(cells, self._arrow.array(MISSING))
-        return cells.filter(self._compute.invert(missing))
-
-    def _parse(self, cells: Any) -> Array | None:
-        """The cells as finite numbers, or None if any is something else."""
-        if self.layout.decimal_point == ",":
-            # A point would then mark thousands; it must not pass for a decimal point.
-            cells = self._compute.replace_substring(cells, ".", "?")
-            cells = self._compute.replace_substring(cells, ",", ".")
-        try:
-            values = cells.cast("float64").to_numpy()
-        except self._arrow.ArrowInvalid:
-            return None
-        return values if np.isfinite(values).all() else None
-
-    def _bad_cell(self, cells: Any, name: str) -> InputError:
-        start, stop = 0, len(cells)
-        while stop - start > 1:
-            middle = (start + stop) // 2
-            good = self._parse(cells[start:middle]) is not None
-            start, stop = (middle, stop) if good else (start, middle)
-        cell = cells[start].as_py()
-        what = "a missing value" if cell in MISSING else f"{cell!r}, which is not a finite number"
-        return InputError(
-            f"data row {self.first_row + start + 1}, column {name!r} has {what}; "
-            "correct it, or leave the column out with --drop"
-        )
+def _by_name(rows: list[Row], wanted: Wanted) -> dict[str, list[str]]:
+    """Each row's cells in the columns of numbers, under its first label."""
+    found: dict[str, list[str]] = {}
+    for number, row in enumerate(rows, 1):
+        name = row[wanted.texts[0]] if wanted.texts else ""
+        name = name if name and name not in found else f"{name or 'text'} {number}"
+        found[name] = [row[index] for index in wanted.numbers]
+    return found

@@ -17,7 +17,8 @@ from gpusvd import limits, progress
 from gpusvd.cli import main
 from gpusvd.comparison.accuracy import leading_errors
 from gpusvd.operands.stored import Stored
-from gpusvd.readers import Selection, read_table, spool
+from gpusvd.readers import Selection, read_table
+from gpusvd.readers.source import Source
 from tests.conftest import Hider
 from tests.cuda.support import assert_pca, assert_same_vectors, sample
 from tests.large.support import NAMES, WRITERS, frame, write_h5ad, written
@@ -27,9 +28,7 @@ X[::3, :12] = 0
 SMALL = "600kB"
 
 
-@pytest.fixture(autouse=True)
-def small_text_blocks(monkeypatch, no_cupy):
-    monkeypatch.setattr(spool, "BLOCK_BYTES", 1 << 16)
+pytestmark = pytest.mark.usefixtures("no_cupy")
 
 
 def run(capsys, *arguments):
@@ -148,11 +147,8 @@ def test_the_commands_carry_labels_through_the_blocks(tmp_path, capsys, name):
 
 
 def test_a_text_file_is_parsed_once(tmp_path, monkeypatch, capsys):
-    from pyarrow import csv
-
-    opened, original = [], csv.open_csv
-    monkeypatch.setattr(csv, "open_csv", lambda *a: opened.append(1) or original(*a))
-    monkeypatch.setattr(csv, "read_csv", None)
+    opened, original = [], Source.pieces
+    monkeypatch.setattr(Source, "pieces", lambda *a: opened.append(1) or original(*a))
     path = written(tmp_path, "x.csv", X)
     options = ("--method", "randomized", "--memory", "1MB", "--out", tmp_path / "out")
     assert run(capsys, "pca", path, "-k", 2, *options)[0] == 0
@@ -197,16 +193,15 @@ def test_public_files(data):
     assert (model.n_samples, len(model.features)) == (700, 765)
     assert gpusvd.pca(data / "pbmc68k_reduced.h5ad" / "raw" / "X", 3).n_samples == 700
     table = pd.read_parquet(data / "breast-cancer.parquet").select_dtypes("number")
-    with pytest.warns(UserWarning, match="left out 'id', 'diagnosis', for holding text"):
+    with pytest.warns(UserWarning, match="left out 'diagnosis', for holding text"):
         model = gpusvd.pca(data / "breast-cancer.parquet", 3, scale=True)
     assert_same_vectors(model.components, gpusvd.pca(table, 3, scale=True).components)
 
 
-@pytest.mark.parametrize(("name", "library"), [("x.h5", "h5py"), ("x.zarr", "zarr")])
-def test_a_missing_reader_is_named(tmp_path, monkeypatch, name, library):
-    path = written(tmp_path, name, X)
-    Hider(library, monkeypatch)
-    with pytest.raises(gpusvd.InputError, match=f"needs {library}: install gpusvd's formats extra"):
+def test_a_missing_reader_is_named(tmp_path, monkeypatch):
+    path = written(tmp_path, "x.zarr", X)
+    Hider("zarr", monkeypatch)
+    with pytest.raises(gpusvd.InputError, match="needs zarr: install gpusvd's formats extra"):
         gpusvd.pca(path)
 
 
@@ -243,14 +238,14 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
 def test_text_that_changes_its_ways_late_is_refused(tmp_path):
     rows = "a,b,\n" + "1,2,\n3,5,\n" * 20_000
     for last, message in (
-        ("1,2,3", "column 3 is empty at first"),
+        ("1,2,3", "data row 1, column 'x3' has a missing value"),
         ("1,x,", "data row 40001, column 'b'"),
     ):
         (path := tmp_path / "x.csv").write_text(rows + last)
         with pytest.raises(gpusvd.InputError, match=message):
             gpusvd.pca(path, memory=SMALL)
     path.write_text("a,b,v\n" + "1,2,<LOD\n3,5,<LOD\n" * 8_000 + "1,2,7\n" * 50_000)
-    with pytest.raises(gpusvd.InputError, match="column 3 holds mostly numbers"):
+    with pytest.raises(gpusvd.InputError, match="data row 1, column 'v' has '<LOD'"):
         gpusvd.pca(path, memory=SMALL)
     path.write_text("a,b,note\n" + "1,2,\n3,5,\n" * 20_000 + "1,2,late")
     with pytest.warns(UserWarning, match="left out 'note'"):

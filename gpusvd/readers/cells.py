@@ -1,0 +1,92 @@
+"""What a cell of text is: a number, a word or a missing value."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+MISSING = frozenset(
+    ["", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NAN"]
+) | frozenset(["NULL", "null", "None", "\\N"])
+NUMBER = re.compile(r"[-+−]?((\d+\.?\d*|\d*[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|inf(inity)?)", re.I)
+# Numbers with currency, percent or thousands marks. A column of these is not a column of labels.
+DRESSED_NUMBER = re.compile(r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)$€£\s-]*")
+DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.(\d\d?|\d{4})")
+PLAIN_SIGNS = str.maketrans(",−dD", ".-ee")
+SAMPLE_CELLS = 100
+
+#: Numbers may have stray words among them. An index holds row names or row numbers.
+Kind = Literal["numbers", "text", "index", "empty"]
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return NUMBER.fullmatch(cell) is not None
+
+
+def value_of(number: str) -> float:
+    """The value of a cell that `is_number`."""
+    return float(number.translate(PLAIN_SIGNS))
+
+
+def seems_number(cell: str) -> bool:
+    """Whether a cell was meant as a number, though it may not be readable as one."""
+    dressed = DRESSED_NUMBER.fullmatch(cell) and not DOTTED_DATE.fullmatch(cell)
+    return bool(dressed) or is_number(cell)
+
+
+class Notation(NamedTuple):
+    """How a file writes its numbers."""
+
+    decimal: str = "."
+    thousands: str | None = None
+    missing: frozenset[str] = MISSING
+
+    def read(self, cell: str) -> float | None:
+        """A finite number, NaN for a missing value, or None for anything else."""
+        if cell in self.missing:
+            return math.nan
+        if self.thousands:
+            mark = r"\s" if self.thousands == " " else re.escape(self.thousands)
+            cell = re.sub(rf"(?<=\d){mark}(?=\d{{3}}\b)", "", cell)
+        # The other mark would stand between thousands, and must not pass for a decimal mark.
+        if ("," if self.decimal == "." else ".") in cell or not is_number(cell):
+            return None
+        return value if math.isfinite(value := value_of(cell)) else None
+
+
+class Tally:
+    """Finds the kind of a column from its cells, which may come in runs."""
+
+    def __init__(self, missing: frozenset[str] = MISSING) -> None:
+        self.missing, self.is_blank = missing, True
+        #: By about how many cells the numbers outnumber the words.
+        self.lead = 0.0
+
+    def add(self, cells: Sequence[str]) -> "Tally":
+        """Count some more cells."""
+        self.is_blank = self.is_blank and not any(cells)
+        present = [cell for cell in cells if cell not in self.missing]
+        if sample := present[:: len(present) // SAMPLE_CELLS | 1]:
+            self.lead += len(present) * (2 * sum(map(seems_number, sample)) / len(sample) - 1)
+        return self
+
+    @property
+    def kind(self) -> Kind:
+        """What most of the cells are."""
+        return "empty" if self.is_blank else "numbers" if self.lead >= 0 else "text"
+
+
+def complaint(column: str, cell: str, notation: Notation) -> str:
+    """What is wrong with a cell in a column of numbers, and what to do about it."""
+    what, remedy = f"{cell!r}, which is not a finite number", "correct it"
+    if cell in notation.missing:
+        what = "a missing value"
+    elif re.fullmatch(r"[-+]?\d{1,3}[.,]\d{3}", cell):
+        what = f"{cell!r}, whose mark could stand for decimals or thousands"
+        remedy = "pass --decimal or --thousands"
+    elif re.fullmatch(r"[-+]?[\d.,'’\s]*\d", cell):
+        remedy = "correct it, pass --decimal, --thousands or --delimiter"
+    elif not re.search(r"\d", cell):
+        remedy = "correct it, pass it to --na if it stands for a missing value"
+    return f"column {column!r} has {what}; {remedy}, or leave the column out with --drop"

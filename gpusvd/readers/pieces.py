@@ -1,0 +1,152 @@
+"""Parse some whole rows of a text table: with Arrow, or cell by cell if they are irregular."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array
+from gpusvd.errors import InputError
+from gpusvd.readers.cells import Tally, complaint
+from gpusvd.readers.columns import Wanted
+from gpusvd.readers.layout import Layout
+from gpusvd.readers.rows import SPACES, Row, fitted, is_comment, split
+from gpusvd.readers.source import has_open_quote, not_in
+
+
+class Piece(NamedTuple):
+    """The wanted columns of some rows."""
+
+    numbers: Array
+    texts: list[list[str]]
+    comments: int = 0
+    #: The rows of words that were taken out.
+    text_rows: Sequence[Row] = ()
+
+
+class BadRow(Exception):
+    """A row of a piece, counted from 0, that cannot be used; and the column to blame, if any."""
+
+    def __init__(self, row: int, cause: str, column: int | None = None) -> None:
+        self.row, self.cause, self.column = row, cause, column
+
+
+class Parser:
+    """Several threads may use one at a time."""
+
+    def __init__(self, layout: Layout, wanted: Wanted, allows_text_rows: bool) -> None:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        self.layout, self.wanted, self.allows_text_rows = layout, wanted, allows_text_rows
+        self._keys = [str(index) for index in range(layout.width)]
+        types = {str(index): pa.float64() for index in wanted.numbers}
+        # As text, so that labels such as 007 stay as they were written.
+        types |= {str(index): pa.string() for index in wanted.texts}
+        self._conversion = csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=[pad + cell for cell in layout.notation.missing for pad in ("", " ")],
+            decimal_point=layout.notation.decimal,
+        )
+
+    def parse(self, text: bytes) -> Piece:
+        """The piece, or `BadRow`."""
+        return self._quickly(text) or self._carefully(text)
+
+    def _quickly(self, text: bytes) -> Piece | None:
+        """Numbers go straight to float64. None if there is anything to look into."""
+        if (table := self._table(text)) is None or len(table) == 0:
+            return None
+        count = len(self.wanted.numbers)
+        numbers = np.empty((len(table), 0))
+        if count:
+            # Unlike `to_numpy`, a tensor is filled in one step and does not import pandas.
+            (batch,) = table.select(range(count)).combine_chunks().to_batches()
+            numbers = np.asarray(batch.to_tensor(null_to_nan=True))
+        if not np.isfinite(numbers).all():
+            may_be_blank = np.isnan(numbers).all(axis=1).any()
+            if may_be_blank or not self.wanted.gaps or np.isinf(numbers).any():
+                return None
+        texts = [list(map(str.strip, column.to_pylist())) for column in table.columns[count:]]
+        return Piece(numbers, texts)
+
+    def _table(self, text: bytes) -> Any:
+        from pyarrow import ArrowInvalid, csv
+
+        delimiter, has_quotes = self.layout.delimiter, b'"' in text
+        if b"#" in text and (text.startswith(b"#") or b"\n#" in text or b"\r#" in text):
+            return None
+        if has_quotes and has_open_quote(text):
+            return None
+        if delimiter != SPACES and has_quotes and b' "' in text and self._pads_quotes(text):
+            return None
+        if delimiter == SPACES and not has_quotes:
+            text = b"\n".join([b" ".join(line.split()) for line in text.splitlines()])
+        elif delimiter == SPACES and (b"  " in text or b"\t" in text or b"\n " in text):
+            return None
+        reading = csv.ReadOptions(
+            column_names=self._keys, use_threads=False, block_size=len(text) + 1
+        )
+        parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_quotes)
+        try:
+            return csv.read_csv(_buffer(text), reading, parsing, self._conversion)
+        except ArrowInvalid:
+            return None
+
+    def _pads_quotes(self, text: bytes) -> bool:
+        """Arrow takes a quotation mark after a space for an ordinary character."""
+        return self.layout.delimiter.encode() + b' "' in text or b'  "' in text
+
+    def _carefully(self, text: bytes) -> Piece:
+        layout, comments = self.layout, 0
+        rows, numbers, text_rows = list[Row](), list[list[float]](), list[Row]()
+        try:
+            lines = io.StringIO(text.decode("utf-8-sig"), newline="")
+        except UnicodeDecodeError as error:
+            raise InputError(not_in("utf-8")) from error
+        for _, cells in split(lines, layout.delimiter, strict=has_open_quote(text)):
+            row = fitted(cells, layout.width)
+            if is_comment(row, layout.width, layout.delimiter):
+                comments += 1
+            elif self.allows_text_rows and self._is_text(row):
+                text_rows.append(row)
+            else:
+                numbers.append(self._numbers(row, len(rows) + len(text_rows)))
+                rows.append(row)
+        matrix = np.array(numbers, float).reshape(len(rows), len(self.wanted.numbers))
+        texts = [[row[index] for row in rows] for index in self.wanted.texts]
+        return Piece(matrix, texts, comments, text_rows)
+
+    def _is_text(self, row: Row) -> bool:
+        if len(row) != self.layout.width:
+            return False
+        cells = [row[index] for index in self.wanted.numbers]
+        return Tally(self.layout.notation.missing).add(cells).kind == "text"
+
+    def _numbers(self, row: Row, number: int) -> list[float]:
+        layout, values = self.layout, []
+        if len(row) != layout.width:
+            start = layout.delimiter.join(row)[:40]
+            raise BadRow(
+                number,
+                f"which starts {start!r}, has {len(row)} fields where most rows have "
+                f"{layout.width}; correct it, or pass --delimiter",
+            )
+        for index, name in zip(self.wanted.numbers, self.wanted.names, strict=True):
+            value = layout.notation.read(row[index])
+            if value is None or (math.isnan(value) and not self.wanted.gaps):
+                raise BadRow(number, complaint(name, row[index], layout.notation), index)
+            values.append(value)
+        return values
+
+
+def _buffer(text: bytes) -> Any:
+    """A copy that Arrow owns. Its threads would need Python's lock to let go of Python's bytes."""
+    import pyarrow as pa
+
+    buffer = pa.allocate_buffer(len(text))
+    memoryview(buffer).cast("B")[:] = text
+    return pa.BufferReader(buffer)
