@@ -1,0 +1,450 @@
+"""Files as people save them."""
+
+import datetime
+import gzip
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpusvd
+from gpusvd.cli import main
+from gpusvd.operands.stored import Stored
+from gpusvd.readers import Selection, pieces, read_table
+from tests.large.support import WRITERS, written
+from tests.test_cli import CLEAN, NUMBERS, rows_of
+from tests.test_processes import ROOT
+
+BODY = CLEAN.split("\n", 1)[1]
+BARE = re.sub(r"(?m)^\w+,", "", CLEAN)
+NAMES = ["w", "x", "y", "z"]
+SPECTRA = np.random.default_rng(0).random((12, 6)).round(4)
+SMALL = 2e5
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(content=None, name="table.csv", budget=None, **given):
+        if content is not None:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, Selection(**given), budget)
+
+    return call
+
+
+def dense(values):
+    if isinstance(values, Stored):
+        values = values.read(slice(0, len(values)))
+    return values.toarray() if scipy.sparse.issparse(values) else values
+
+
+def labels(table):
+    return {name: list(cells) for name, cells in table.labels}
+
+
+def as_text(rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+def with_column(name, cells):
+    return as_text(zip([name, *cells], BARE.splitlines(), strict=True))
+
+
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "spaces": CLEAN.replace(",", " "),
+    "aligned": re.sub(r"(?m)^|,", "   ", CLEAN),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "R's write.table": re.sub("([a-z])", r'"\1"', CLEAN[5:]).replace(",", " "),
+    "spaces before quotes": re.sub(r"([^,\n]+)", r' "\1"', CLEAN),
+    "old Mac": "Title\r" + CLEAN.replace("\n", "\r"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "Windows": ("Température\n" + CLEAN).encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzipped UTF-16": gzip.compress(CLEAN.encode("utf-16")),
+    "comments": "# a, b; c\n" * 300 + CLEAN.replace("\ny", "\n# later, 2\ny") + "# end,,,\n",
+    "commented header": "# made by hand\n# " + CLEAN,
+    "NumPy's header": "# " + CLEAN.replace(",", " "),
+    "details": "Run,7\nOperator,Ann\n\n" + CLEAN,
+    "padded details": "Run,7,,\nOperator,Ann,,\n" + CLEAN,
+    "title of three cells": "Results, final, v2\n" + CLEAN,
+    "group names": ",First,,\n" + CLEAN,
+    "separators after samples": "name,a,b,c\n" + BODY.replace("\n", ",\n"),
+    "separators after the header": CLEAN.replace("c\n", "c,,\n"),
+    "margin": re.sub(r"(?m)^(?=.)", ",", CLEAN),
+    "Fortran": CLEAN.replace("20", "0.2D+02").replace("1.5", "+1.5"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("arrow", [True, False])
+def test_one_table_in_many_forms(read, monkeypatch, form, arrow):
+    if not arrow:
+        monkeypatch.setattr(pieces.Parser, "_quickly", lambda *_: None)
+    table = read(SAVED[form])
+    assert_array_equal(table.values, NUMBERS)
+    assert (table.features, list(labels(table).values())) == (["a", "b", "c"], [NAMES])
+
+
+@pytest.mark.parametrize("form", ["semicolons", "aligned", "R's write.table", "gzipped UTF-16"])
+def test_regular_files_are_not_read_cell_by_cell(read, monkeypatch, form):
+    monkeypatch.setattr(pieces.Parser, "_carefully", None)
+    assert_array_equal(read(SAVED[form]).values, NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("content", "given"),
+    [
+        (CLEAN.replace(",", ":"), {"delimiter": ":"}),
+        (CLEAN.replace(",", "\t\t"), {"delimiter": "space"}),
+        ("1,2,3,4\n" + CLEAN, {"skip": 1}),
+        (CLEAN.replace("a,b,c", "2,20,5"), {"header": True}),
+        (CLEAN.encode("cp500"), {"encoding": "cp500"}),
+        (CLEAN.encode("utf-8-sig"), {"encoding": "utf-8-sig"}),
+    ],
+)
+def test_options_override_what_is_found(read, content, given):
+    assert_array_equal(read(content, **given).values, NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("cell", "given", "value"),
+    [
+        ("1,234", {"decimal": ","}, 1.234),
+        ("1,234", {"thousands": ","}, 1234),
+        ("1.234", {"decimal": "."}, 1.234),
+        ("1.234.567,5", {"thousands": "."}, 1234567.5),
+        ("1\xa0234,5", {"thousands": "space", "decimal": ","}, 1234.5),
+        ("-999", {"na": ["-999"], "gaps": True}, np.nan),
+    ],
+)
+def test_marks_in_numbers(read, cell, given, value):
+    assert_array_equal(read(f"a;b\n{cell};1\n2;3\n4;5\n6;7\n", **given).values[0], [value, 1])
+
+
+@pytest.mark.parametrize(
+    ("content", "given", "message"),
+    [
+        (CLEAN.replace("10", "ten"), {"gaps": True}, "row 2, column 'b' has 'ten'"),
+        (CLEAN.replace("10", "-inf"), {"gaps": True}, "row 2, column 'b' has '-inf'"),
+        ("a,b\n<0.1,1\n<0.1,2\n3,4\n", {}, "row 1, column 'a' has '<0.1'"),
+        (CLEAN.replace("10", "1_0"), {}, "row 2, column 'b' has '1_0'"),
+        (CLEAN.replace("1.5,20,3", "?,?,?"), {}, "row 1, column 'a' has '?'"),
+        (CLEAN.replace("1.5,20,3", "NA,NA,NA"), {}, "row 1, column 'a' has a missing value"),
+        (CLEAN.replace("\nw", "\n,cm,kg,s\nw"), {}, "in a row of words"),
+        (CLEAN.replace("w,1.5,20,3", "w,1.5"), {}, "line 1 could be a title"),
+        (BODY.replace("w,1.5,20,3", "w,1.5"), {}, "line 1 could be a title"),
+        (CLEAN.replace("2.25", "2,25"), {}, "row 2, which starts 'x,2,25,10,7', has 5 fields"),
+        (CLEAN.replace("c\n", "c,d\n"), {}, "has 5 fields, but most rows have 4"),
+        (CLEAN + "Mean,2.25,25,5.75\n", {}, "averages the others"),
+        (CLEAN.replace("40", "") + "Total,9,60,23\n", {"gaps": True}, "sums the others"),
+        ('a,b,n\n1,2,p\n3,4,q\n5,6,"r\n7,8,s\n', {}, "quotation is not closed"),
+        ("a;b\n1.234;1\n2;3\n4;5\n6;7\n", {}, "--decimal . or --thousands ."),
+        ("a;b\n1,5;1\n2,5;1.234\n", {}, "row 2, column 'b' has '1.234'"),
+        ("a;b\n1,5;1\n2;3\n", {"thousands": ","}, "row 1, column 'a' has '1,5'"),
+        (as_text(["abcdef", range(400, 406), *SPECTRA]), {}, "--skip 1 for the second"),
+        (as_text([range(6), *(9 * SPECTRA).astype(int)]), {}, "--header or --no-header"),
+        (gzip.compress(CLEAN.encode())[:-9], {}, "not a whole gzip file"),
+        (bytes(range(256)) * 9, {}, "not utf-8 text"),
+        (b"PK\x03\x04 and no more", {}, "no whole workbook"),
+        (CLEAN, {"encoding": "hex"}, "--encoding must be"),
+        (CLEAN, {"delimiter": "ab"}, "--delimiter must be"),
+        (CLEAN, {"skip": 9}, "nothing is left"),
+        (CLEAN, {"sheet": "1"}, "--sheet does not apply"),
+        (CLEAN, {"weights": "name"}, "row 1, column 'name' has 'w'"),
+        (CLEAN.replace("40", "NA"), {"weights": "b", "gaps": True}, "row 3, column 'b' has a miss"),
+    ],
+)
+def test_doubt_and_damage_name_the_cause(read, content, given, message):
+    with pytest.raises(gpusvd.InputError, match=re.escape(message)):
+        read(content, **given)
+
+
+@pytest.mark.parametrize("names", [range(400, 412, 2), range(6), ["y", 9, 11, 16, 17, 30]])
+def test_numbers_as_a_header(read, names):
+    table = read(as_text([names, *SPECTRA]))
+    assert table.features == list(map(str, names))
+    assert_array_equal(table.values, SPECTRA)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *((name, "0123") for name in ("", "Unnamed: 0", "index", "level_0", "X", "Row", "...1")),
+        ("index", "7205"),
+        ("ROWNAMES", "7205"),
+        ("patient_id", ["007", "007", "12", "3"]),
+        ("day", ["2020-01-31", "2020-02-01", "2020-02-02", "2020-02-03"]),
+        ("day", ["31.01.2020", "1.2.2020", "2.2.2020", "3.2.2020"]),
+        ("Date", ["20200131", "20200201", "20200202", "20200203"]),
+        ("name", ["Sample 1", "Sample 2", "Sample 3", "Sample 4"]),
+        ("when", ["1 Jan 2020 10:00"] * 4),
+        ("name", ["#1", "#2", "=1+1", "NA"]),
+    ],
+)
+def test_row_names_and_dates_are_labels_as_written(read, name, cells):
+    table = read(with_column(name, cells))
+    assert_array_equal(table.values, NUMBERS)
+    assert labels(table) == {name or "row": list(cells)}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "counter"),
+    [("x", "0123", "x"), ("NO", "7205", None), ("index", [1.5, 2, 3, 4], None)],
+)
+def test_measurements_with_such_names_stay(read, name, cells, counter):
+    table = read(with_column(name, cells))
+    assert (table.features[0], table.counter) == (name, counter)
+
+
+@pytest.mark.parametrize("cell", ["", "NA", " NA ", "NaN", "#N/A", "null", '""'])
+def test_gaps(read, cell):
+    text = CLEAN.replace("1.5,20,3", f"{cell},{cell},{cell}").replace("40", cell) + ",,,\n"
+    table = read(text.replace("\n", ",\n").replace("c,", "c,none"), gaps=True)
+    expected = np.c_[NUMBERS, np.full(4, np.nan)]
+    expected[0] = expected[2, 1] = np.nan
+    assert_array_equal(table.values, expected)
+    assert (table.features[-1], labels(table)) == ("none", {"name": NAMES})
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_gaps_and_weights_in_streamed_files(tmp_path, name):
+    x = np.random.default_rng(0).integers(1, 9, (1_200, 4)).astype(np.float32)
+    x[-2, 3] = np.nan
+    table = read_table(written(tmp_path, name, x), Selection(gaps=True, weights="2"), 2e4)
+    assert isinstance(table.values, Stored)
+    assert_array_equal(dense(table.values), x[:, [0, 2, 3]])
+    assert_array_equal(table.weights, x[:, 1].astype(float), strict=True)
+    assert not {"f1", "x2"} & {*labels(table), *table.features}
+
+
+def test_gaps_and_weights_in_other_files(read):
+    assert read(SAVED["semicolons"], weights="a").weights.tolist() == [1.5, 2.25, 0.5, 4.75]
+    market = "%%MatrixMarket matrix coordinate real general\n2 3 3\n1 1 NaN\n2 2 4\n1 3 5\n"
+    table = read(market, "a.mtx", gaps=True, weights="3")
+    assert_array_equal(dense(table.values), [[np.nan, 0], [0, 4]])
+    assert table.weights.tolist() == [5, 0]
+    pd.DataFrame({"a": pd.array([1, None]), "b": [None, None]}).to_parquet("a.parquet")
+    assert_array_equal(read(name="a.parquet", gaps=True).values, [[1, np.nan], [np.nan, np.nan]])
+    pd.DataFrame({"a": [1, 2, 3], "b": ["1.5", "low", "2"]}).to_parquet("a.parquet")
+    with pytest.raises(gpusvd.InputError, match="row 2, column 'b' has 'low'"):
+        read(name="a.parquet")
+
+
+@pytest.mark.parametrize("budget", [None, SMALL])
+def test_columns_that_start_empty(read, budget):
+    text = "a,late,note,\n" + "1,,,\n" * 20_000 + '2,7,"two\nlines",\n' * 9_000
+    table = read(text, budget=budget, gaps=True)
+    assert (table.features, isinstance(table.values, Stored)) == (["a", "late"], bool(budget))
+    assert_array_equal(dense(table.values), [[1, np.nan]] * 20_000 + [[2, 7]] * 9_000)
+    assert labels(table) == {"note": [""] * 20_000 + ["two\nlines"] * 9_000}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_gzip_is_streamed(read, encoding):
+    row = ",".join(["0.123456789"] * 20) + "\r\n"
+    content = gzip.compress((row * 30_000).encode(encoding), 1)
+    read(CLEAN)  # so that imports do not count
+    tracemalloc.start()
+    try:
+        table = read(content, budget=SMALL)
+        assert tracemalloc.get_traced_memory()[1] < 4.5e6 < table.values.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_encodings(read):
+    assert labels(read(CLEAN.replace("w", "Béja €").encode("cp1252")))["name"][0] == "Béja €"
+    # The first megabyte ends inside a character, at one of these lengths.
+    for pad in ("", "n"):
+        table = read(f"n{pad},a\n" + ("é" * 5_000 + ",10\n") * 110)
+        assert table.labels[0][1][0] == "é" * 5_000
+    with pytest.raises(gpusvd.InputError, match=r"not utf-8 text throughout; .* pass --encoding"):
+        read(("n,a\n" + ("e" * 5_000 + ",1\n") * 220 + "é,2\n").encode("cp1252"))
+
+
+def test_workbooks(read):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", 2020])
+    for name, word in (("good", "#N/A"), ("bad", "#DIV/0!")):
+        sheet = book.create_sheet(name)
+        for row in (["Title"], [], [None, "day", "code", "a", "b"]):
+            sheet.append(row)
+        for day, cell in enumerate([0.1, word, 1e-20], 1):
+            sheet.append([None, datetime.date(2020, 1, day), f"00{day}", cell, 2 * day])
+    book.save("book.xlsx")
+    table = read(name="book.xlsx", label="code", gaps=True)
+    assert_array_equal(table.values, [[0.1, 2], [np.nan, 4], [1e-20, 6]])
+    assert [cells[0] for cells in labels(table).values()] == ["2020-01-01", "001"]
+    assert table.description.startswith("sheet 'good'; --sheet takes bad")
+    for sheet, message in (("3", "row 2, column 'a' has '#DIV/0!'"), ("ugly", "one of Sheet, go")):
+        with pytest.raises(gpusvd.InputError, match=message):
+            read(name="book.xlsx", sheet=sheet, gaps=True)
+    assert_array_equal(read(CLEAN.replace(",", "\t"), "text.xls").values, NUMBERS)
+
+
+@pytest.mark.parametrize("name", ["x.npz", "x.mat"])
+def test_named_arrays(read, name):
+    def save(**arrays):
+        np.savez(name, **arrays) if name == "x.npz" else scipy.io.savemat(name, arrays)
+
+    save(data=NUMBERS, kind=np.array(NAMES), w=np.arange(4.0), features=np.array(list("abc")))
+    table = read(name=name, label="kind", weights="w")
+    assert_array_equal(table.values, NUMBERS)
+    assert (table.features, table.label) == (["a", "b", "c"], ("kind", NAMES))
+    assert (list(labels(table)), table.weights.tolist()) == (["kind"], [0, 1, 2, 3])
+    save(train=NUMBERS, test=NUMBERS[:2])
+    with pytest.raises(gpusvd.InputError, match=f"train, test; name one, as in {name}/train"):
+        read(name=name)
+    assert_array_equal(read(name=f"{name}/test").values, NUMBERS[:2])
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_nothing_is_unpickled(read):
+    np.savez("x.npz", X=NUMBERS, y=np.array([Trap()] * 4))
+    assert read(name="x.npz").labels == []
+    pd.to_pickle(Trap(), "x.pkl")
+    for name in ("x.npz/y", "x.pkl"):
+        with pytest.raises(gpusvd.InputError):
+            read(name=name)
+    assert not os.path.exists("unpickled")
+
+
+def test_headers_that_claim_terabytes(read):
+    import h5py
+
+    shape, header = (10**9, 1000), io.BytesIO()
+    described = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, described)
+    with zipfile.ZipFile("x.npz", "w") as archive:
+        archive.writestr("x.npy", header.getvalue())
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("x", shape, float, chunks=(100, 100))
+    market = "%%MatrixMarket matrix {} real general\n{}\n"
+    for name, content in (
+        ("x.npy", header.getvalue()),
+        ("x.npz", None),
+        ("x.h5", None),
+        ("x.mat", np.array([0, *shape, 0, 2], "<i4").tobytes() + b"x\0" + bytes(200)),
+        ("x.mtx", market.format("array", "1000000000 1000") + "1"),
+        ("x.mtx", market.format("coordinate", "9 9 1000000000000") + "1 1 1"),
+        ("x.mtx", market.format("coordinate", "1000000000000 9 1") + "1 1 1"),
+    ):
+        start = time.thread_time()
+        with pytest.raises(gpusvd.InputError, match=r"claims|greater than file size"):
+            read(content, name)
+        assert time.thread_time() - start < 1
+
+
+def test_transposing(read):
+    text = "gene,length,w,x,y,z\nkind,-,p,p,q,q\n" + as_text(
+        [name, 900, *row] for name, row in zip("abcd", [*NUMBERS.T, [1, 2, 3, 4]], strict=True)
+    )
+    table = read(text, transpose=True, label="kind", drop=["length", "b"], weights="d")
+    assert_array_equal(table.values, NUMBERS[:, [0, 2]])
+    assert (table.features, table.weights.tolist()) == (["a", "c"], [1, 2, 3, 4])
+    assert labels(table) == {"sample": NAMES, "kind": list("ppqq")}
+    np.save("x.npy", NUMBERS)
+    assert_array_equal(read(name="x.npy", budget=50, transpose=True).values, NUMBERS.T)
+    with pytest.raises(gpusvd.InputError, match="too large to transpose"):
+        read(CLEAN, budget=50, transpose=True)
+
+
+def test_commands_read_pipes_and_match_transposed_rows_by_name(read, monkeypatch, capsys):
+    read(CLEAN)
+    gpusvd.pca(pd.DataFrame(NUMBERS, columns=list("abc")), 2).save("model.npz")
+    turned = as_text([["", *NAMES], *([n, *NUMBERS[:, "abc".index(n)]] for n in "cab")])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(turned.encode()))))
+    assert main(["transform", "model.npz", "-", "--transpose"]) == 0
+    out, err = capsys.readouterr()
+    assert err.startswith("standard input: 4 rows × 3 columns of numbers (gzip, separated by")
+    scores = np.array(rows_of(out)[1:])
+    assert list(scores[:, 0]) == NAMES
+    assert_allclose(scores[:, 1:].astype(float), gpusvd.pca(NUMBERS, 2).transform(NUMBERS))
+    os.mkfifo("pipe")
+    with open("table.csv", "rb") as file:
+        content = file.read().replace(b",", b":")
+
+    def feed():
+        with open("pipe", "wb") as pipe:
+            pipe.write(content)
+
+    threading.Thread(target=feed, daemon=True).start()
+    assert main(["svd", "pipe", "--delimiter", ":", "--json"]) == 0
+    values = json.loads(capsys.readouterr().out)["singular_values"]
+    assert_allclose(values, np.linalg.svdvals(NUMBERS))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "feature", "corner", "label"),
+    [
+        ("airquality.csv", (153, 6), "Ozone", 41, "1"),
+        ("bidiag-bug316.dat", (26, 3), "x1", 1, None),
+        ("decathlon.csv", (41, 12), "100m", 11.04, "SEBRLE"),
+        ("decimal-comma.csv", (16, 14), "Janv", 12.3, "Bizerte"),
+        ("filip.dat", (82, 2), "y", 0.8116, None),
+        ("longley.csv", (16, 7), "GNP.deflator", 83, "1947"),
+        ("octane.xlsx", (39, 227), "Octane number", 88.6, "M01"),
+        ("orl-faces.mat", (400, 1024), "x1", 75, "1"),
+        ("pasilla.tsv", (7, 14599), "FBgn0000003", 0, "untreated1"),
+        ("penguins.csv", (344, 5), "bill_length_mm", 39.1, "Adelie"),
+        ("wampler1.dat", (21, 2), "y", 1, None),
+        ("winequality-red.csv", (1599, 12), "fixed acidity", 7.4, None),
+    ],
+)
+def test_public_tables(data, name, shape, feature, corner, label):
+    table = read_table(data / name, Selection(gaps=True, transpose=name == "pasilla.tsv"))
+    assert (table.values.shape, table.features[0]) == (shape, feature)
+    assert table.values[0, 0] == pytest.approx(corner)
+    assert next((cells[0] for cells in labels(table).values()), None) == label
+
+
+@pytest.mark.parametrize(("name", "budget"), [("10x", None), ("10x.h5", None), ("10x.h5", SMALL)])
+def test_10x_has_cells_as_rows(data, name, budget):
+    table = read_table(data / name, Selection(), budget)
+    counts = scipy.io.mmread(data / "10x" / "matrix.mtx.gz", spmatrix=False)
+    assert_array_equal(dense(table.values), counts.toarray().T)
+    genes, cells = (
+        pd.read_table(data / "10x" / f"{part}.tsv.gz", header=None)
+        for part in ("features", "barcodes")
+    )
+    assert (table.features, labels(table)) == (list(genes[1]), {"barcode": list(cells[0])})
+
+
+def test_a_small_table_loads_nothing_heavy(read):
+    read(CLEAN)
+    script = """
+import sys, gpusvd
+assert "gpusvd.readers.table" not in sys.modules
+from gpusvd.cli import main
+main(["pca", "table.csv"])
+heavy = "pandas scipy numba matplotlib h5py pyarrow.compute python_calamine rich"
+sys.exit(" ".join(set(heavy.split()) & set(sys.modules)) or 0)
+"""
+    path = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
+    environment = {**os.environ, "PYTHONPATH": path}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr

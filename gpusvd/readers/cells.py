@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 MISSING = frozenset(
-    ["", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NAN"]
-) | frozenset(["NULL", "null", "None", "\\N"])
-NUMBER = re.compile(r"[-+−]?((\d+\.?\d*|\d*[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|inf(inity)?)", re.I)
-# Numbers with currency, percent or thousands marks. A column of these is not a column of labels.
-DRESSED_NUMBER = re.compile(r"[-+−($€£\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)$€£\s-]*")
+    {"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NAN"}
+    | {"NULL", "null", "None", "\\N"}
+)
+NUMBER = re.compile(r"[-+−]?((\d+(\.\d*)?|\d*[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|inf(inity)?)", re.I)
+# Numbers with currency, percent or thousands marks, several in one cell, or a bound such as <0.1.
+# A column of these is not a column of labels.
+DRESSED_NUMBER = re.compile(
+    r"[-+−($€£\s]*[.,]?\d([\d.,'’\s]|(?<= )-\d)*([eE][-+]?\d+)?[%)$€£\s-]*|[<>] ?\d*[.,]\d+"
+)
 DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.(\d\d?|\d{4})")
+# Its mark could stand for decimals or for thousands.
+EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 PLAIN_SIGNS = str.maketrans(",−dD", ".-ee")
 SAMPLE_CELLS = 100
 
@@ -31,8 +37,9 @@ def value_of(number: str) -> float:
 
 def seems_number(cell: str) -> bool:
     """Whether a cell was meant as a number, though it may not be readable as one."""
-    dressed = DRESSED_NUMBER.fullmatch(cell) and not DOTTED_DATE.fullmatch(cell)
-    return bool(dressed) or is_number(cell)
+    return is_number(cell) or bool(
+        DRESSED_NUMBER.fullmatch(cell) and not DOTTED_DATE.fullmatch(cell)
+    )
 
 
 class Notation(NamedTuple):
@@ -82,7 +89,7 @@ def complaint(column: str, cell: str, notation: Notation) -> str:
     what, remedy = f"{cell!r}, which is not a finite number", "correct it"
     if cell in notation.missing:
         what = "a missing value"
-    elif re.fullmatch(r"[-+]?\d{1,3}[.,]\d{3}", cell):
+    elif EITHER_MARK.fullmatch(cell):
         what = f"{cell!r}, whose mark could stand for decimals or thousands"
         remedy = "pass --decimal or --thousands"
     elif re.fullmatch(r"[-+]?[\d.,'’\s]*\d", cell):

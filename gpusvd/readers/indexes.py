@@ -5,7 +5,7 @@ import re
 from gpusvd.readers.columns import Columns
 
 # What R, readr, pandas, Polars and Arrow call the row names that they write or read back.
-EXPORTED = re.compile(r"rownames?|row\.names|Unnamed: 0(\.\d+)*|\.\.\.1|__index_level_\d+__|#")
+EXPORTED = re.compile(r"row[ ._]?names?|unnamed: 0(\.\d+)*|\.\.\.1|__index_level_\d+__|#", re.I)
 # These might also be measurements, so the cells must bear the name out.
 IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|entrezid|row_nr)|.*[a-z]I[dD]")
 INDEX = re.compile(r"index|idx|level_\d", re.I)

@@ -5,21 +5,23 @@ The rules rest on what general sniffers cannot assume: that the table is mostly 
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gpusvd.errors import InputError
-from gpusvd.readers.cells import MISSING, Notation, is_number, seems_number
+from gpusvd.readers.cells import EITHER_MARK, MISSING, Notation, is_number, seems_number
 from gpusvd.readers.rows import SPACES, Row, fitted, is_comment, split
 from gpusvd.readers.selection import Selection
-from gpusvd.readers.source import NOT_TEXT
+from gpusvd.readers.source import not_in
 from gpusvd.readers.titles import Line, Opening
 
 # The sample is cut short for very wide tables, and comments do not count towards it.
-MOST_LINES, LEAST_LINES, MOST_CHARACTERS = 200, 12, 1 << 18
+MOST_LINES, LEAST_LINES, LONG_LINE = 200, 12, 2000
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", SPACES: "spaces"}
 SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACES}
+
+Item = TypeVar("Item")
 
 
 class Layout(NamedTuple):
@@ -63,24 +65,25 @@ def find_layout(text: Iterable[str], given: Selection) -> Layout:
     rows = [line.row for line in found[top + bool(header) :]]
     sample = [row for row in rows if len(row) == width and not is_comment(row, width, delimiter)]
     start, end, _ = found[top]
-    notation = _notation(sample, given)
+    notation = _notation(sample, delimiter, given)
     return Layout(delimiter, notation, width, header, start, end if header else start, sample)
 
 
 def _first_lines(text: Iterable[str], skip: int) -> list[str]:
-    lines, count, size = list[str](), 0, 0
+    lines, count, long = list[str](), 0, 0
     for number, line in enumerate(text):
         if number < skip:
             continue
         lines.append(line)
-        count, size = count + (not line.startswith("#")), size + len(line)
-        is_enough = count >= MOST_LINES or (count >= LEAST_LINES and size > MOST_CHARACTERS)
-        if is_enough or len(lines) > 100 * MOST_LINES:
+        if not line.startswith("#"):
+            count, long = count + 1, long + (len(line) > LONG_LINE)
+        is_large = long >= LEAST_LINES and sum(map(len, lines)) > MOST_LINES * LONG_LINE
+        if count >= MOST_LINES or is_large or len(lines) > 100 * MOST_LINES:
             break
     if not any(line.strip() for line in lines):
         raise InputError(f"nothing is left after --skip {skip}" if skip else "the file is empty")
-    if 200 * sum(len(re.findall("[\0-\x08]", line)) for line in lines) > size + 200:
-        raise InputError(NOT_TEXT)
+    if 20 * sum(line.count("\0") for line in lines) > sum(map(len, lines)):
+        raise InputError(not_in("readable"))
     return lines
 
 
@@ -95,28 +98,38 @@ def _mark(flag: str, text: str | None) -> str | None:
 
 def _delimiter(lines: list[str]) -> str:
     """The one that divides the lines, and leaves the most cells that are numbers."""
-    # The last lines of the sample are the likeliest to be part of the table.
     lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
-    text = "".join(lines := lines[len(lines) // 2 :] if len(lines) > 2 * LEAST_LINES else lines)
+    text = "".join(lines)
     marks = [mark for mark in DELIMITERS if mark in text]
     if len(marks) < 2:
         return (marks or [","])[0]
-    fits = {mark: _fit(lines, mark) for mark in marks}
+    fits = {mark: _fit(_later(lines), mark) for mark in marks}
     best = max((mark for mark in marks if mark != SPACES), key=fits.__getitem__)
-    # Spaces are common inside labels such as "Sample 1", so they must do clearly better.
-    spaces, (divides, _, share) = fits.get(SPACES, (False, 0, 0)), fits[best]
-    return SPACES if spaces[0] and (not divides or (best == "," and spaces[2] > share)) else best
+    # Spaces are common inside labels such as "Sample 1", so they come last.
+    is_open = not fits[best][0] or (best == "," and _has_only_decimal_commas(lines))
+    return SPACES if is_open and SPACES in fits and fits[SPACES][0] else best
 
 
-def _fit(lines: list[str], delimiter: str) -> tuple[bool, int, float]:
-    """Whether it divides the lines, how well, and the share of cells that are then numbers."""
+def _later(items: list[Item]) -> list[Item]:
+    """Those that are the likeliest to be part of the table, and not of what is above it."""
+    return items[len(items) // 2 :] if len(items) > 2 * LEAST_LINES else items
+
+
+def _has_only_decimal_commas(lines: list[str]) -> bool:
+    """As in 1,5 2,25 3."""
+    spaced = sum(re.search(r",\d+ +-?\d", line) is not None for line in lines)
+    words = (word for line in lines for word in line.split() if "," in word)
+    return 2 * spaced > len(lines) and all(map(is_number, words))
+
+
+def _fit(lines: list[str], delimiter: str) -> tuple[bool, int]:
+    """Whether it divides the lines, and how well."""
     with suppress(InputError):  # the wrong delimiter may leave one huge field
         rows = [row for _, row in split(lines, delimiter)] or [[""]]
         width = _usual_width(rows)
         cells = [cell for row in rows if len(row) == width for cell in row]
-        numbers = sum(map(is_number, cells))
-        return width > 1, numbers - 2 * sum(map(_is_fragment, cells)), numbers / len(cells)
-    return False, 0, 0
+        return width > 1, sum(map(is_number, cells)) - 2 * sum(map(_is_fragment, cells))
+    return False, 0
 
 
 def _is_fragment(cell: str) -> bool:
@@ -127,22 +140,32 @@ def _is_fragment(cell: str) -> bool:
 def _usual_width(rows: list[Row]) -> int:
     """The commonest width of rows with numbers, among the later ones if there are many."""
     likely = [row for row in rows if not row[0].startswith("#") and any(map(seems_number, row))]
-    later = likely[len(likely) // 2 :] if len(likely) > 2 * LEAST_LINES else likely
-    return Counter(map(len, reversed(later or rows))).most_common(1)[0][0]
+    return Counter(map(len, reversed(_later(likely) or rows))).most_common(1)[0][0]
 
 
-def _notation(sample: list[Row], given: Selection) -> Notation:
+def _notation(sample: list[Row], delimiter: str, given: Selection) -> Notation:
     thousands, decimal = _mark("thousands", given.thousands), given.decimal
     if decimal not in (None, ".", ",") or (decimal and decimal == thousands):
         raise InputError("--decimal must be '.' or ',', and differ from --thousands")
-    decimal = decimal or {".": ",", ",": "."}.get(thousands or "") or _decimal_mark(sample)
-    return Notation(decimal, thousands, MISSING.union(given.na))
+    decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
+    return Notation(decimal or _decimal_mark(sample, delimiter), thousands, MISSING.union(given.na))
 
 
-def _decimal_mark(sample: list[Row]) -> str:
+def _decimal_mark(sample: list[Row], delimiter: str) -> str:
     """The commoner one. A cell such as 1,234 shows nothing, and is refused if nothing else does."""
     marked = (cell for row in sample for cell in row if "," in cell or "." in cell)
-    cells = [cell for cell in marked if not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell)]
-    if not any("," in cell for cell in cells):
-        return "."
-    return "," if sum(1 if "," in cell else -1 for cell in cells if is_number(cell)) > 0 else "."
+    telling = [cell for cell in marked if not EITHER_MARK.fullmatch(cell) and is_number(cell)]
+    if not telling and delimiter != ",":
+        for cells in zip(*sample, strict=True):
+            _refuse_pointed_counts(cells)
+    return "," if 2 * sum("," in cell for cell in telling) > len(telling) else "."
+
+
+def _refuse_pointed_counts(cells: Sequence[str]) -> None:
+    """Where commas mark decimals, 4.664 among numbers such as 92 and 161 is a whole number too."""
+    pointed = [cell for cell in cells if "." in cell and EITHER_MARK.fullmatch(cell)]
+    if pointed and sum(len(cell) < 4 and cell.isdecimal() for cell in cells) > 2:
+        raise InputError(
+            f"the point in {pointed[0]!r} could mark decimals or thousands; "
+            "pass --decimal . or --thousands ."
+        )

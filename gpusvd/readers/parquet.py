@@ -44,7 +44,7 @@ def _open(path: Path) -> Any:
 
     try:
         return parquet.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False)
-    except ArrowException as error:
+    except (ArrowException, OSError) as error:
         raise InputError(f"{path.name} is not a whole Parquet file ({error})") from error
 
 

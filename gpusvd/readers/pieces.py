@@ -138,7 +138,10 @@ class Parser:
         for index, name in zip(self.wanted.numbers, self.wanted.names, strict=True):
             value = layout.notation.read(row[index])
             if value is None or (math.isnan(value) and not self.wanted.gaps):
-                raise BadRow(number, complaint(name, row[index], layout.notation), index)
+                cause = complaint(name, row[index], layout.notation)
+                if len(self.wanted.numbers) > 2 and self._is_text(row):
+                    cause = f"column {name!r} has {row[index]!r}, in a row of words; remove the row"
+                raise BadRow(number, cause, index)
             values.append(value)
         return values
 

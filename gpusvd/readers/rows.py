@@ -39,4 +39,5 @@ def is_comment(row: Row, width: int, delimiter: str) -> bool:
     if not row[0].startswith("#") or row[0] in MISSING:
         return False
     stands_apart = delimiter == SPACES and not row[0].strip("#")
-    return stands_apart or len(row) != width or not any(map(is_number, row[1:]))
+    has_values = any(is_number(cell) or (cell and cell in MISSING) for cell in row[1:])
+    return stands_apart or len(row) != width or not has_values

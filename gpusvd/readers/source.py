@@ -20,10 +20,9 @@ STANDARD_INPUT = Path("-")
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 1 << 20
 # A table has too few letters to tell one code page from another, so only the commonest is offered.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # A quotation that is open for longer is a stray mark.
 MOST_QUOTED_LINES = 1000
-NOT_TEXT = "it is not text in a known encoding; pass --encoding, or end its name as its format does"
 
 
 def opener(path: Path) -> Callable[[], BinaryIO]:
@@ -88,19 +87,15 @@ class Source:
 
 def not_in(encoding: str) -> str:
     """The message for bytes that cannot be decoded."""
-    return f"it is not {encoding} text throughout; pass --encoding, such as cp1252 or shift_jis"
+    return f"it is not {encoding} text throughout; if it is a text table, pass --encoding"
 
 
 def _encoding_of(head: bytes) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    # A full head may end inside a character.
-    end = next((n for n in range(len(head), 0, -4) if head[n - 1] < 0x80), 0)
-    whole = head[:end] if len(head) == HEAD_BYTES else head
-    found = from_bytes(whole, threshold=1, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    if (best := found.best()) is None:
-        raise InputError(NOT_TEXT)
-    return best.encoding
+    found = chardet.detect(head, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
+    # ASCII may have other letters further on, and a few control codes pass for binary data.
+    return "utf-8" if found in (None, "ascii") else found
 
 
 def _codec(name: str) -> str:

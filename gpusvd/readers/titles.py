@@ -96,7 +96,8 @@ class Opening:
     def _is_aside(self, row: Row, names: Row) -> bool:
         """A comment, or a lone word: a title, unless there is a header further up."""
         if is_comment(row, self.width, self.delimiter):
-            return names is row or len(names) != self.width or any(map(is_number, names))
+            is_remark = any(is_number(name) or name.endswith(":") for name in names)
+            return is_remark or names is row or len(names) != self.width
         return len(row) == self.width > 2 and not any(row[1:]) and not is_number(row[0])
 
     def _is_miscounted_header(self, names: Row) -> bool:
