@@ -90,6 +90,14 @@ class Backend(ABC):
     def invert_upper(self, r: Array) -> Array:
         """The inverse of an upper triangular matrix."""
 
+    @abstractmethod
+    def solve_upper(self, r: Array, b: Array) -> Array:
+        """The x with r·x = b, for upper triangular r."""
+
+    @abstractmethod
+    def eig(self, a: Array, *, vectors: bool = True) -> Any:
+        """(w, V), or w alone, of a square matrix or a stack. They may be complex."""
+
     def largest_eigh(self, a: Array, count: int) -> tuple[Array, Array]:
         """The last `count` pairs of `eigh`."""
         values, vectors = self.eigh(a)

@@ -52,6 +52,9 @@ class Cpu(Backend):
     def eigh(self, a: Array, *, vectors: bool = True, driver: int = 0) -> Any:
         return lapack.eigh(a, vectors, driver)
 
+    def eig(self, a: Array, *, vectors: bool = True) -> Any:
+        return lapack.eig(a, vectors)
+
     def largest_eigh(self, a: Array, count: int) -> tuple[Array, Array]:
         return lapack.largest_eigh(a, count) or super().largest_eigh(a, count)
 
@@ -63,6 +66,9 @@ class Cpu(Backend):
 
     def invert_upper(self, r: Array) -> Array:
         return lapack.invert_upper(r)
+
+    def solve_upper(self, r: Array, b: Array) -> Array:
+        return lapack.solve_upper(r, b)
 
     def sum_squares(self, a: Array) -> Array:
         if a.size < 4096 or a.dtype.kind == "c":

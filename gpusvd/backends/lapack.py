@@ -10,13 +10,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint
+from gpusvd.arrays import Array, adjoint, slabs, wide_type
 from gpusvd.backends import fortran, split
 from gpusvd_kernels import blas
 
 SMALL_WORK = 64**3
 # Below this, waking BLAS's threads costs more than they give.
 THREADED_WORK = 600**3
+# On fewer columns, a blocked QR gains nothing.
+BLOCKED_COLUMNS = 24
 
 SVD_DRIVERS = ("gesdd", "gesvd")
 EIGH_DRIVERS = ("evd", "ev")
@@ -70,6 +72,12 @@ def eigh(a: Array, vectors: bool, driver: int) -> Any:
         return _scipy().eigh(_by_columns(a), eigvals_only=not vectors, **options)
 
 
+def eig(a: Array, vectors: bool) -> Any:
+    """(w, V), or w alone, of a general matrix."""
+    with _threads_for(a):
+        return np.linalg.eig(a) if vectors else np.linalg.eigvals(a)
+
+
 def largest_eigh(a: Array, count: int) -> Any:
     """The last `count` pairs of `eigh`, or None if computing all is the better way."""
     size = len(a)
@@ -91,9 +99,22 @@ def _by_columns(hermitian: Array) -> Array:
 
 def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
     """Householder QR, as `numpy.linalg.qr`."""
-    # R alone is asked for inside the pool, whose threads must not wake BLAS's.
-    with nullcontext() if mode == "r" else _threads_for(a):
+    if mode == "r":  # this is asked for inside the pool, whose threads must not wake BLAS's
+        is_small = _by_numpy(a) or a.shape[1] < BLOCKED_COLUMNS
+        return np.linalg.qr(a, "r") if is_small or not fortran.available() else _r_alone(a)
+    with _threads_for(a):
         return np.linalg.qr(a, mode)
+
+
+def _r_alone(a: Array) -> Array:
+    """By geqrt, which is about three times as fast as NumPy's geqrf on a slab."""
+    (rows, columns), work = a.shape, np.empty(a.shape, wide_type(a.dtype), "F")
+    for part in slabs(rows, 256):  # NumPy's own transposing copy misses the cache
+        work[part] = a[part]
+    panel = min(rows, columns, 32 if columns < 256 else 64)
+    mixers, spare = np.empty((2, panel * columns), work.dtype)
+    fortran.call("geqrt", work.dtype, rows, columns, panel, work, rows, mixers, panel, spare)
+    return np.triu(work[:columns]).astype(a.dtype, copy=False)
 
 
 def pivoted_qr(a: Array) -> tuple[Callable[[], Array], Array, Array]:
@@ -137,6 +158,8 @@ def _blocked_qr(a: Array) -> Any:
 
 def solve_upper(r: Array, b: Array) -> Array:
     """The x with r·x = b, for upper triangular r."""
+    if _by_numpy(r):  # its pivoting finds nothing to exchange, so this is back substitution
+        return np.linalg.solve(r, b)
     with _threads_for(r):
         return _scipy().solve_triangular(r, b, check_finite=False)
 

@@ -164,6 +164,9 @@ class Model:
         rate, size = (self.double_rate, self.wide_size) if in_double else (self.rate, self.size)
         if self.request.task == "eigh":
             seconds, entries = self._eigh_seconds(vectors, rate), (4 if vectors else 1) * n * n
+        elif self.request.task == "eig":  # always in double precision, and mostly complex
+            rate, size = self.double_rate, 16
+            seconds, entries = 3 * self._svd_seconds(vectors, rate), (6 if vectors else 1) * n * n
         else:
             with_u = vectors and not by_blocks
             seconds = self._svd_seconds(vectors, rate) + self._qr_seconds(with_u, rate)

@@ -25,7 +25,7 @@ LEAN_BYTES = 1 << 25
 
 WHY = {
     "direct": "one factorization of the whole matrix",
-    "gram": "matrix products reduce it to a {n}×{n} eigenproblem",
+    "gram": "matrix products reduce it to a {n}×{n} problem",
     "randomized": "a few passes find the leading {k} of {n} values",
     "jacobi": "rotations decompose many small matrices at once, one in each vector lane",
 }
@@ -103,6 +103,8 @@ def plan_here(request: Request) -> Plan:
 
 
 def _worth_a_gpu(request: Request, cpu: Processor) -> bool:
+    if request.task == "eig":  # cuSOLVER does much of that on the host, and loops over a stack
+        return False
     model = Model(request, cpu)
     seconds = min(model.cost(method).seconds for method in _methods(request, cpu))
     return seconds > WORTH_A_GPU_SECONDS
@@ -159,8 +161,10 @@ def _methods(request: Request, processor: Processor) -> list[str]:
         size = min(request.shape[-2:])
         eigh_works = cuda.eigh_is_reliable((size, size))
         svd_works = cuda.svd_is_reliable(request.shape, goal.full_matrices)
-        useful["direct"] = svd_works if request.task == "svd" else eigh_works
+        useful["direct"] = svd_works if request.task in ("svd", "lstsq") else eigh_works
         useful["gram"] = eigh_works or gram.iterates(size, goal.k or size)
+    if request.task == "lstsq" and request.shape[0] < 2 * request.shape[1]:
+        useful["gram"] = False
     return [method for method in request.methods if useful.get(method, True)]
 
 
@@ -217,7 +221,8 @@ def _too_large(request: Request, option: _Option) -> str:
     if request.goal.full_matrices and request.shape[-1] != request.shape[-2]:
         advice = "pass full_matrices=False"
     else:
-        advice = "ask for fewer values with k=" if request.goal.k != 1 else "allow more memory"
+        takes_fewer = request.goal.k != 1 and request.task in ("svd", "eigh")
+        advice = "ask for fewer values with k=" if takes_fewer else "allow more memory"
     return (
         f"{request.task} of shape {request.shape} needs about {format_bytes(least.memory)} on "
         f"{least.backend}, but {format_bytes(option.budget)} is available; {advice}"

@@ -13,7 +13,7 @@ from gpusvd.operands.inputs import Input, Storage
 from gpusvd.operands.stored import Stored
 from gpusvd.solvers import SOLVERS, Goal, contract, stacks
 
-Task = Literal["svd", "eigh"]
+Task = Literal["svd", "eigh", "eig", "lstsq"]
 
 
 class How(TypedDict, total=False):
@@ -57,7 +57,8 @@ class Request(NamedTuple):
     @property
     def methods(self) -> list[str]:
         """The methods that can serve this task and shape."""
-        return list(stacks.METHODS if len(self.shape) > 2 else SOLVERS[self.task])
+        is_stack = len(self.shape) > 2 and self.task != "eig"
+        return list(stacks.METHODS if is_stack else SOLVERS[self.task])
 
     @property
     def suits_lanes(self) -> bool:

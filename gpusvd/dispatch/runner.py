@@ -30,9 +30,11 @@ class Outcome(NamedTuple):
     scaling: Scaling | None
 
 
-def run(request: Request, data: Input, with_scaling: bool = False) -> Outcome:
-    """Plan and compute a request."""
-    work = _Work(request, data)
+def run(
+    request: Request, data: Input, with_scaling: bool = False, given: tuple[Any, ...] = ()
+) -> Outcome:
+    """Plan and compute a request. `given` is what its solvers take beyond an operand and a goal."""
+    work = _Work(request, data, given)
     try:
         if data.origin is None:
             return _try_routes(work, with_scaling)
@@ -77,8 +79,8 @@ def _try_routes(work: "_Work", with_scaling: bool) -> Outcome:
 class _Work:
     """What the routes of one request share."""
 
-    def __init__(self, request: Request, data: Input) -> None:
-        self.request, self.data, self.tally = request, data, Tally()
+    def __init__(self, request: Request, data: Input, given: tuple[Any, ...]) -> None:
+        self.request, self.data, self.given, self.tally = request, data, given, Tally()
         #: The last route's operand, and the room that it was made for.
         self.operand: Operand | None = None
         self.room: cuda.Room | None = None
@@ -104,10 +106,12 @@ class _Work:
                 self.operand, self.room = None, route.room
                 options = (request.center, request.scale, self.tally)
                 self.operand = operand_of(backend, self.data, *options)
-            found = _finish(request, SOLVERS[request.task][route.method](self.operand, goal))
+            solve = SOLVERS[request.task][route.method]
+            found = _finish(request, solve(self.operand, goal, *self.given))
             if backend is not CPU:
                 underflow.require_resolved(request, backend, self.data, found.values, self.operand)
-            signs.apply(backend.xp, found)
+            if request.task != "lstsq":
+                signs.apply(backend.xp, found)
             return self._at_home(found, backend), self.operand.scaling if with_scaling else None
 
     def _capped(self, route: Route) -> AbstractContextManager[Any]:
@@ -141,6 +145,8 @@ class _Work:
 
 def _finish(request: Request, found: Solution) -> Solution:
     """Keep what was asked for, in the result's type."""
+    if request.task in ("eig", "lstsq"):  # their types depend on more than the matrix's
+        return found
     goal, dtype = request.goal, request.dtype
     left = _owned(found.left, dtype, goal.k) if goal.left else None
     right = _owned(found.right, dtype, goal.k) if goal.right else None

@@ -1,13 +1,14 @@
 """Solvers. Each takes an operand and a goal, and returns a checked solution or raises."""
 
-from gpusvd.solvers import direct, gram, jacobi, randomized
-from gpusvd.solvers.tall import Solver
+from collections.abc import Callable
+
+from gpusvd.solvers import direct, general, gram, jacobi, least_squares, randomized
 from gpusvd.solvers.types import Goal, Solution, Which
 
 __all__ = ["SOLVERS", "Goal", "Solution", "Which"]
 
 #: For one matrix. Stacks bypass operands, and go to `stacks.solve`.
-SOLVERS: dict[str, dict[str, Solver]] = {
+SOLVERS: dict[str, dict[str, Callable[..., Solution]]] = {
     "svd": {
         "direct": direct.svd,
         "gram": gram.svd,
@@ -15,4 +16,6 @@ SOLVERS: dict[str, dict[str, Solver]] = {
         "jacobi": jacobi.svd,
     },
     "eigh": {"direct": direct.eigh, "randomized": randomized.eigh, "jacobi": jacobi.eigh},
+    "eig": {"direct": general.eig},
+    "lstsq": {"direct": least_squares.by_qr, "gram": least_squares.by_gram},
 }

@@ -75,7 +75,7 @@ def _with_drivers(
     return found if balanced.gain is None else found._replace(values=found.values / balanced.gain)
 
 
-def _limit(a: Array, goal: Goal) -> float:
+def limit_for(a: Array, goal: Goal) -> float:
     """The contract, or LAPACK's own standard when no route is left to do better."""
     lapack = contract.LAPACK * max(a.shape[-2:]) if goal.is_last else 0
     return epsilon(a.dtype) * max(contract.FULL, lapack)
@@ -87,13 +87,13 @@ def check_full(backend: Backend, a: Balanced, goal: Goal, found: Solution) -> So
     def times(z: Array | None) -> Array:
         return a.matrix if z is None else backend.matmul(a.matrix, z)
 
-    return check.full(backend, goal, found, times, a.squares, _limit(a.matrix, goal))
+    return check.full(backend, goal, found, times, a.squares, limit_for(a.matrix, goal))
 
 
 def check_svd(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> Solution:
     """Check the part of a whole SVD that the goal keeps, and return that part."""
     if whole.right is None:
-        residual = check.values_only(whole.values, a.squares, _limit(a.matrix, goal))
+        residual = check.values_only(whole.values, a.squares, limit_for(a.matrix, goal))
         return whole._replace(residual=residual)
     if goal.k is None:
         return check_full(backend, a, goal, whole)
@@ -119,7 +119,7 @@ def _full_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Soluti
     if not goal.right:
         values = backend.eigh(a.matrix, vectors=False, driver=driver)
         trace = a.matrix.diagonal(0, -2, -1).real.sum(axis=-1, dtype=np.float64)
-        residual = check.values_only(values, a.squares, _limit(a.matrix, goal), trace)
+        residual = check.values_only(values, a.squares, limit_for(a.matrix, goal), trace)
         return Solution(None, values, None, residual)
     values, vectors = backend.eigh(a.matrix, driver=driver)
     return check_full(backend, a, goal, Solution(vectors, values, vectors))

@@ -57,7 +57,7 @@ def _require_hermitian(backend: Backend, data: Input) -> None:
 def _mismatch(first: list[int], second: list[int]) -> InputError:
     return InputError(
         f"the matrix is not Hermitian: entries {first} and {second} do not match. Use "
-        "numpy.linalg.eig for a general matrix, or set UPLO (--uplo) to 'L' or 'U' to read one "
+        "gpusvd.eig for a general matrix, or set UPLO (--uplo) to 'L' or 'U' to read one "
         "triangle"
     )
 

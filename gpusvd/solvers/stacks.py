@@ -9,7 +9,7 @@ from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import RouteError
 from gpusvd.operands.inputs import Input, require_finite
-from gpusvd.solvers import check, contract, direct, hermitian, jacobi, signs
+from gpusvd.solvers import check, contract, direct, general, hermitian, jacobi, signs
 from gpusvd.solvers.types import Goal, Solution
 from gpusvd_kernels import pool
 
@@ -31,6 +31,8 @@ def suits_lanes(shape: tuple[int, ...], dtype: DType, full_matrices: bool) -> bo
 
 def solve(task: str, method: str, backend: Backend, data: Input, goal: Goal) -> Solution:
     """The decomposition of every member, cut to k. The results live where the stack does."""
+    if task == "eig":
+        return general.stack_eig(backend, data, goal)
     *batch, rows, columns = data.array.shape
     stack = data._replace(array=data.array.reshape(-1, rows, columns))
     try:

@@ -59,3 +59,19 @@ class Solution(NamedTuple):
         """Some of the values, with their vectors."""
         left, right = (None if v is None else v[..., columns] for v in (self.left, self.right))
         return Solution(left, self.values[..., columns], right, self.residual)
+
+
+class Ranked(Solution):
+    """A solution with a numerical rank: the matrix's for `lstsq`, the eigenvectors' for `eig`."""
+
+    rank: int
+
+    @classmethod
+    def of(cls, found: Solution, rank: int) -> "Ranked":
+        """A solution and its rank together."""
+        ranked = cls(*found)
+        ranked.rank = rank
+        return ranked
+
+    def on(self, backend: Backend) -> "Ranked":
+        return self.of(super().on(backend), self.rank)

@@ -50,7 +50,7 @@ def _members():
             "getDeviceProperties": lambda device: {"name": b"stand-in"},
             "memGetInfo": devices.memGetInfo,
         },
-        "cupy.linalg": _of(linalg, "svd eigh eigvalsh qr cholesky"),
+        "cupy.linalg": _of(linalg, "svd eig eigvals eigh eigvalsh qr cholesky"),
         "cupyx": {"errstate": linalg.errstate, "empty_pinned": devices.empty_pinned},
         "cupyx.scipy": {},
         "cupyx.scipy.linalg": _of(linalg, "solve_triangular"),

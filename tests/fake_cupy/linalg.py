@@ -75,6 +75,17 @@ def eigvalsh(a):
     return wrap(_perhaps_wrong(np.linalg.eigvalsh(_factorable(a, 2))))
 
 
+def eig(a):
+    """Always complex, and not in NumPy's order."""
+    data = _factorable(a, 2)
+    w, v = (x[..., ::-1].astype(data.dtype.char.upper()) for x in np.linalg.eig(data))
+    return wrap((_perhaps_wrong(w), v * _flips(v.shape[-1])))
+
+
+def eigvals(a):
+    return eig(a)[0]
+
+
 def qr(a, mode="reduced"):
     counts["serial loops"] += len(a) * (a.ndim > 2)
     data = raw(a)

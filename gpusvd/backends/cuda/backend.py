@@ -155,6 +155,11 @@ class Cuda(Backend):
             return _narrowed(batched.eigh(self, work, vectors), a.dtype)
         return _narrowed(self._each(work, linalg.eigh if vectors else linalg.eigvalsh), a.dtype)
 
+    def eig(self, a: Array, *, vectors: bool = True) -> Any:
+        # CuPy's own loop over a stack reports only the last member's failure.
+        linalg = self.xp.linalg
+        return self._each(self._ready(a, 0), linalg.eig if vectors else linalg.eigvals)
+
     def _ready(self, a: Array, driver: int) -> Array:
         """The matrix in the driver's precision. NaN from an earlier failure could hang cuSOLVER."""
         if not self.xp.isfinite(a).all():
@@ -185,9 +190,12 @@ class Cuda(Backend):
             return self.cholesky(a)
 
     def invert_upper(self, r: Array) -> Array:
+        return self.solve_upper(r, self.xp.eye(len(r), dtype=r.dtype))
+
+    def solve_upper(self, r: Array, b: Array) -> Array:
         from cupyx.scipy.linalg import solve_triangular
 
-        return solve_triangular(r, self.xp.eye(len(r), dtype=r.dtype), lower=False)
+        return solve_triangular(r, b, lower=False)
 
     def sum_squares(self, a: Array) -> Array:
         if a.ndim > 2 or a.nbytes <= self.slab_bytes:
