@@ -8,6 +8,8 @@ from gpusvd.dispatch import How, Plan, plan_here
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.linalg.decompositions import eigh_request, svd_request
+from gpusvd.linalg.eigen import eig_request
+from gpusvd.linalg.fitting import lstsq_request
 from gpusvd.operands.inputs import as_input, as_matrix
 from gpusvd.readers.inputs import opened
 from gpusvd.solvers import Which
@@ -15,7 +17,7 @@ from gpusvd.solvers import Which
 
 def plan(
     a: Any,
-    task: Literal["svd", "svdvals", "eigh", "eigvalsh", "pca"] = "svd",
+    task: Literal["svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "lstsq", "pca"] = "svd",
     *,
     k: float | None = None,
     full_matrices: bool = True,
@@ -39,8 +41,14 @@ def plan(
         request = svd_request(data, k, task == "svd", full_matrices, how)
     elif task in ("eigh", "eigvalsh"):
         request = eigh_request(data, k, task == "eigh", which, how)
+    elif task in ("eig", "eigvals"):
+        request = eig_request(data, task == "eig", how)
+    elif task == "lstsq":
+        request = lstsq_request(data, how)
     elif task == "pca":
         request = pca_request(data, k, center, scale, how)
     else:
-        raise InputError(f"task must be svd, svdvals, eigh, eigvalsh or pca, not {task!r}")
+        raise InputError(
+            f"task must be svd, svdvals, eigh, eigvalsh, eig, eigvals, lstsq or pca, not {task!r}"
+        )
     return plan_here(request)

@@ -16,14 +16,19 @@ from gpusvd.solvers import SOLVERS, Goal, contract, stacks
 Task = Literal["svd", "eigh", "eig", "lstsq"]
 
 
-class How(TypedDict, total=False):
-    """The keywords that every decomposition takes; docs/api.md describes them."""
+class HowWithoutTol(TypedDict, total=False):
+    """`How`, for a function that has a `tol` of its own."""
 
     method: str
     backend: str
-    tol: float | None
     seed: int | None
     memory: int | float | str | None
+
+
+class How(HowWithoutTol, total=False):
+    """The keywords that every decomposition takes; docs/api.md describes them."""
+
+    tol: float | None
 
 
 class Request(NamedTuple):

@@ -11,11 +11,13 @@ from gpusvd.dispatch import How, Outcome, Report, Request, checked_count, make_r
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.linalg import lazy_svd
+from gpusvd.linalg.arguments import whole_input
 from gpusvd.linalg.results import EighResult, SVDResult
 from gpusvd.operands.chunked import Chunked
 from gpusvd.operands.inputs import Input, as_input
 from gpusvd.readers.inputs import opened
-from gpusvd.solvers import Goal, Solution, Which, hermitian
+from gpusvd.solvers import Goal, Solution, Which
+from gpusvd.solvers.hermitian import checked as checked_hermitian
 
 
 @overload
@@ -23,6 +25,7 @@ def svd(
     a: Any,
     full_matrices: bool = ...,
     compute_uv: Literal[True] = ...,
+    hermitian: bool = ...,
     *,
     k: int | None = ...,
     **how: Unpack[How],
@@ -32,6 +35,7 @@ def svd(
     a: Any,
     full_matrices: bool = ...,
     compute_uv: bool = ...,
+    hermitian: bool = ...,
     *,
     k: int | None = ...,
     **how: Unpack[How],
@@ -40,6 +44,7 @@ def svd(
     a: Any,
     full_matrices: bool = True,
     compute_uv: bool = True,
+    hermitian: bool = False,
     *,
     k: int | None = None,
     **how: Unpack[How],
@@ -48,12 +53,15 @@ def svd(
 
     With p = min(m, n), the shapes are `U (m, m)`, `S (p,)` and `Vh (n, n)`, or `(m, p)` and
     `(p, n)` without `full_matrices`. `k` gives the leading k: `(m, k)`, `(k,)` and `(k, n)`.
-    `compute_uv=False` gives S alone. `how` is `method`, `backend`, `tol`, `seed` and `memory`.
+    `compute_uv=False` gives S alone. `hermitian` reads only the lower triangle, and uses `eigh`.
+    `how` is `method`, `backend`, `tol`, `seed` and `memory`.
 
     >>> U, S, Vh = svd([[3.0, 0.0], [4.0, 5.0]])
     >>> (S**2).round(9)
     array([45.,  5.])
     """
+    if hermitian:
+        return _hermitian_svd(whole_input(a, how), k, bool(compute_uv), how)
     # A whole decomposition is as large as the matrix, so only `k` lets a file stream.
     data = as_input(opened(a, math.inf if k is None else memory_budget(how.get("memory"))))
     if (
@@ -100,7 +108,7 @@ def eigh(
     >>> w
     array([1., 3.])
     """
-    data = _whole_input(a, how)
+    data = whole_input(a, how)
     found, report, _ = _run_eigh(data, UPLO, k, which, True, how)
     result = EighResult(data.hand_over(found.values), data.hand_over(found.right))
     result.report = report
@@ -120,7 +128,7 @@ def eigvalsh(
     >>> eigvalsh([[2.0, 1.0], [1.0, 2.0]], k=1).round(9)
     array([3.])
     """
-    data = _whole_input(a, how)
+    data = whole_input(a, how)
     return data.hand_over(_run_eigh(data, UPLO, k, which, False, how).solution.values)
 
 
@@ -134,17 +142,34 @@ def svd_request(data: Input, k: object, vectors: bool, full_matrices: bool, how:
 def eigh_request(data: Input, k: object, vectors: bool, which: Which, how: How) -> Request:
     """The request behind `eigh`."""
     shape = data.array.shape
-    if shape[-1] != shape[-2]:
-        raise InputError(f"eigenvalues need a square matrix, but the input has shape {shape}")
+    require_square(shape, "eigenvalues need")
     if which not in ("largest", "smallest", "magnitude"):
         raise InputError(f"which must be one of {list(get_args(Which))}, not {which!r}")
     goal = Goal(checked_count(k, shape), None, False, vectors, False, which)
     return make_request("eigh", data, goal, how)
 
 
-def _whole_input(a: Any, how: How) -> Input:
-    data = as_input(opened(a, math.inf))
-    return data.gathered(memory_budget(how.get("memory"))) if data.is_streamed else data
+def require_square(shape: tuple[int, ...], what_needs: str) -> None:
+    """Refuse a matrix or a stack that is not square."""
+    if shape[-1] != shape[-2]:
+        raise InputError(f"{what_needs} a square matrix, but the input has shape {shape}")
+
+
+def _hermitian_svd(data: Input, k: int | None, vectors: bool, how: How) -> SVDResult | Array:
+    """σ = |λ|, and U is V with the signs of the eigenvalues."""
+    require_square(data.array.shape, "hermitian=True needs")
+    triangle = None if data.storage == "operator" else "L"
+    (_, values, right, _), report, _ = _run_eigh(data, triangle, k, "magnitude", vectors, how)
+    with (home := home_of(values)).current():
+        order = home.xp.argsort(-abs(values), axis=-1)
+        values = home.xp.take_along_axis(values, order, axis=-1)
+        if not vectors:
+            return data.hand_over(abs(values))
+        right = home.xp.take_along_axis(right, order[..., None, :], axis=-1)
+        left = home.xp.where(values[..., None, :] < 0, -right, right)
+        result = SVDResult(*map(data.hand_over, (left, abs(values), adjoint(right))))
+    result.report = report
+    return result
 
 
 def _run_eigh(
@@ -158,15 +183,15 @@ def _run_eigh(
         return _run(request._replace(goal=request.goal._replace(triangle=triangle)), data)
     home = home_of(data.array).within(request.memory)
     with home.session(request.shape):
-        data = hermitian.checked(home, data, triangle)
+        data = checked_hermitian(home, data, triangle)
     return _run(request, data)
 
 
 def _run(request: Request, data: Input) -> Outcome:
-    return run(request, data) if data.array.size else _empty(request, data)
+    return run(request, data) if data.array.size else empty_outcome(request, data)
 
 
-def _empty(request: Request, data: Input) -> Outcome:
+def empty_outcome(request: Request, data: Input) -> Outcome:
     """The decomposition of an array with no entries, shaped as NumPy's."""
     home, (*stack, rows, columns) = home_of(data.array), request.shape
     count = request.goal.k or min(rows, columns)

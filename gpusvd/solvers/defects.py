@@ -33,7 +33,7 @@ def settle(
             vectors[member], dual = backend.put(basis), _inverse(basis)
             errors[member] = float(column_norms(matrix @ basis - basis * own).max())
         rank = min(rank, len(own) - _missing(matrix, own, basis, dual, rounding))
-    return rank
+    return int(rank)
 
 
 def _inverse(vectors: Array) -> Array:

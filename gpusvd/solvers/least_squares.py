@@ -68,7 +68,7 @@ def minimum_norm(backend: Backend, svd: Solution, b: Array, cutoff: float) -> tu
 
 
 def _rank(values: Array, cutoff: float) -> int:
-    return int((values > cutoff * values[0]).sum())
+    return int((values > cutoff * values[:1]).sum())
 
 
 def _require_well_conditioned(backend: Backend, gram: Array) -> None:
