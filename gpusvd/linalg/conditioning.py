@@ -1,7 +1,7 @@
 """Condition numbers and ranks, from the SVD in double precision, as NumPy computes them."""
 
 import math
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def cond(x: Any, p: float | str | None = None, **how: Unpack[How]) -> Array:
     """
     data = arguments.dense_input(x, how, "cond")
     shape, home = data.array.shape, home_of(data.array)
-    if not (p is None or np.isscalar(p)) or p not in NORMS:
+    if isinstance(p, np.ndarray) or p not in NORMS:
         raise InputError(f"p must be None, ±1, ±2, ±inf, 'fro' or 'nuc', not {p!r}")
     if 0 in shape[-2:]:
         raise InputError(f"an empty matrix has no condition number; the input has shape {shape}")
@@ -68,7 +68,7 @@ def matrix_rank(
         with home_of(A).current():
             arguments.refuse_if_not_finite(row, row.array)
             return int((A != 0).any())
-    how: How = {**options}
+    how = cast(How, options)
     data = arguments.dense_input(A, how, "matrix_rank")
     if tol is None and rtol is None:
         rtol = max(data.array.shape[-2:]) * epsilon(data.dtype)

@@ -85,8 +85,8 @@ def _prepared(home: Backend, sides: Input, dtype: DType) -> tuple[Array, Array]:
     if not np.isfinite(peaks).all():
         with sides._replace(origin="b").naming_origin():
             require_finite(home, b, sides.names)
-    gains = home.put(gain_for(peaks, b.dtype))
-    b = b * gains
+    gains = home.put(host := gain_for(peaks, b.dtype))
+    b = b if (host == 1).all() else b * gains
     if b.dtype.kind == "c" and dtype.kind != "c":  # this keeps the matrix's arithmetic real
         return xp.concatenate([b.real, b.imag], axis=1), gains
     return b.astype(dtype, copy=False), gains

@@ -6,49 +6,43 @@ not depend on the columns' units. The operand must be in double precision.
 A result holds the residuals' norms as `left`, A's singular values as `values`, and x as `right`.
 """
 
-from functools import reduce
+import math
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, real_type
-from gpusvd.backends import Backend, Block, move
+from gpusvd.arrays import TINY, Array, adjoint, column_norms, real_type
+from gpusvd.backends import Backend, move
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
-from gpusvd.solvers import check, contract, direct
+from gpusvd.solvers import check, contract, direct, reductions
+from gpusvd.solvers.reductions import EPSILON
 from gpusvd.solvers.types import Goal, Ranked, Solution
-from gpusvd_kernels import pool
 
-EPSILON = epsilon(np.dtype(np.float64))
-# A column that is no longer than this share of the longest is only rounding.
-ROUND_OFF = 10 * EPSILON
-# AᴴA, with its columns scaled, gives singular values within the contract up to this condition.
-MOST_GRAM_CONDITION = 1000
-# With slabs of this many rows for each column, merging their factors adds little work.
-SLAB_SHAPE = 16
-SLAB_ENTRIES = 1 << 16
+# After a QR, a larger step of refinement is itself mostly rounding, unless its residual is finer.
+LONGEST_STEP = 1e5 * EPSILON
 
 
 def by_gram(operand: Operand, goal: Goal, b: Array, rcond: float | None) -> Ranked:
-    """R from the Cholesky factorization of AᴴA, if A's columns are far from dependent."""
-    backend, size = operand.backend, operand.shape[1]
-    gram, *probed = operand.gram(check.probes(backend, goal, size, operand.dtype, 1), operand.dtype)
-    _require_well_conditioned(backend, gram)
-    factor, b = backend.cholesky(gram), move(b, backend)
-    check.normal_equations(factor, probed[0], probed[1], operand)
-    reduced = _solve_adjoint(backend, factor, operand.adjoint_times(b))
-    return _solve(operand, goal, factor, reduced, b, rcond)
+    """R from AᴴA, and c from Aᴴb, which one step of refinement makes up for."""
+    backend, (factor, is_graded) = operand.backend, reductions.factor_by_gram(operand, goal)
+    b, values = move(b, backend), _checked_values(operand, goal, factor)
+    reduced = _solve_adjoint(backend, factor, reductions.adjoint_times(operand, b))
+    if _is_unique(operand, goal, factor, values, rcond):
+        return _unique(operand, goal, factor, values, reduced, b, math.inf)
+    if is_graded:
+        raise RouteError("the shortest solution of an ill-conditioned system needs a QR")
+    return _shortest(operand, goal, factor, reduced, b, rcond)
 
 
 def by_qr(operand: Operand, goal: Goal, b: Array, rcond: float | None) -> Ranked:
     """R and c by Householder reflections."""
-    backend, size, gain = operand.backend, operand.shape[1], operand.gain
-    b = move(b, backend)
-    if b.shape[1] <= max(size, 16):
-        both = _triangular_with(operand, b)
-        return _solve(operand, goal, both[:size, :size], both[:size, size:], b, rcond)
-    # Reducing so many right-hand sides among themselves would cost more than forming Q.
-    q, factor = backend.qr(operand.whole(operand.dtype)[0] * gain)
-    return _solve(operand, goal, factor, backend.inner(q, b), b, rcond)
+    b = move(b, operand.backend)
+    factor, reduced = reductions.by_reflections(operand, b)
+    values = _checked_values(operand, goal, factor)
+    if _is_unique(operand, goal, factor, values, rcond):
+        longest_step = math.inf if reductions.is_extended(operand, b) else LONGEST_STEP
+        return _unique(operand, goal, factor, values, reduced, b, longest_step)
+    return _shortest(operand, goal, factor, reduced, b, rcond)
 
 
 def cutoff_for(rcond: float | None, shape: tuple[int, ...]) -> float:
@@ -71,59 +65,6 @@ def _rank(values: Array, cutoff: float) -> int:
     return int((values > cutoff * values[:1]).sum())
 
 
-def _require_well_conditioned(backend: Backend, gram: Array) -> None:
-    lengths, identity = gram.diagonal().real ** 0.5, backend.xp.eye(len(gram))
-    if not lengths.min() > ROUND_OFF * lengths.max():
-        raise RouteError("a column is zero, or only rounding")
-    cosines = gram / lengths / lengths[:, None]
-    most = 1 + backend.sum_squares(cosines - identity) ** 0.5  # no eigenvalue is larger
-    try:
-        backend.cholesky(cosines - identity * (most / MOST_GRAM_CONDITION))
-    except np.linalg.LinAlgError:
-        raise RouteError("the columns are too near dependent to be squared") from None
-
-
-def _triangular_with(operand: Operand, b: Array) -> Array:
-    """The R of [A, b], in one pass and without a copy of A."""
-    backend, gain, width = operand.backend, operand.gain, operand.shape[1] + b.shape[1]
-    entries = backend.slab_bytes // 32 if backend.queues_work else SLAB_ENTRIES
-    slab = max(entries // width, width * (2 if backend.queues_work else SLAB_SHAPE))
-
-    def of_block(rows: slice, data: Array) -> Array:
-        def of_slab(start: int, stop: int) -> Array:
-            part = data[start:stop].astype(operand.dtype, copy=False)
-            parts = [part if gain == 1 else part * gain, b[rows][start:stop]]
-            return backend.qr(backend.xp.concatenate(parts, axis=1), "r")
-
-        # Shares of a near-square matrix would be no smaller once they are reduced.
-        threads = backend.threads(Block.of(data), width) if len(data) > 4 * width else 1
-        return pool.fold(of_slab, backend.merge_triangular, len(data), slab, threads)
-
-    operand.tally.passes += 1
-    return reduce(backend.merge_triangular, (of_block(*block) for block in operand.source.blocks()))
-
-
-def _solve(
-    operand: Operand, goal: Goal, factor: Array, reduced: Array, b: Array, rcond: float | None
-) -> Ranked:
-    backend, cutoff = operand.backend, cutoff_for(rcond, operand.shape)
-    limit, values = _limit(operand, goal), _values(backend, factor, goal)
-    check.values_only(values, backend.put(np.array(operand.scaling.norm**2)), limit)
-    # An explicit rcond speaks of the matrix as it is, so then scaling cannot raise the rank.
-    may_be_full = rcond is None or _rank(values, cutoff) == len(values)
-    if may_be_full and _has_full_rank(operand, goal, factor, values):
-        x, norms, error = _unique(operand, factor, reduced, b)
-        rank = len(values)
-    else:
-        svd = direct.array_svd(backend, factor, Goal(patience=goal.patience))
-        x, kept = minimum_norm(backend, svd, reduced, cutoff)
-        norms, gradient = _misfit(operand, x, b)
-        gradient = backend.inner(kept, gradient) / (values[0] + TINY)
-        error, rank = _error(gradient, x * values[0], b), kept.shape[1]
-    residual = check.require(error, limit, "the error in the normal equations")
-    return Ranked.of(Solution(norms, values / operand.gain, x * operand.gain, residual), rank)
-
-
 def _limit(operand: Operand, goal: Goal) -> float:
     return direct.limit_for(np.broadcast_to(np.zeros((), operand.dtype), operand.shape), goal)
 
@@ -133,32 +74,71 @@ def _values(backend: Backend, factor: Array, goal: Goal) -> Array:
     return direct.array_svd(backend, factor, only_values).values.astype(real_type(factor.dtype))
 
 
-def _has_full_rank(operand: Operand, goal: Goal, factor: Array, values: Array) -> bool:
+def _checked_values(operand: Operand, goal: Goal, factor: Array) -> Array:
+    """R's singular values, checked against A."""
+    values, squares = _values(operand.backend, factor, goal), np.array(operand.scaling.norm**2)
+    check.values_only(values, operand.backend.put(squares), _limit(operand, goal))
+    return values
+
+
+def _is_unique(
+    operand: Operand, goal: Goal, factor: Array, values: Array, rcond: float | None
+) -> bool:
     """Whether the columns are independent beyond doubt, as they are or at equal lengths."""
-    cutoff = EPSILON * max(*operand.shape, contract.FULL)
-    if _rank(values, cutoff) == len(values):
-        return True
-    lengths = column_norms(factor)
-    if not lengths.min() > ROUND_OFF * lengths.max():
+    size, cutoff = len(values), EPSILON * max(*operand.shape, contract.FULL)
+    # An explicit rcond speaks of the matrix as it is, so then scaling cannot raise the rank.
+    if rcond is not None and _rank(values, cutoff_for(rcond, operand.shape)) < size:
         return False
-    return _rank(_values(operand.backend, factor / lengths, goal), cutoff) == len(values)
+    if _rank(values, cutoff) == size:
+        return True
+    if reductions.has_null_column(lengths := column_norms(factor)):
+        return False
+    return _rank(_values(operand.backend, factor / lengths, goal), cutoff) == size
 
 
 def _unique(
-    operand: Operand, factor: Array, reduced: Array, b: Array
-) -> tuple[Array, Array, Array]:
-    """The solution of a system of full rank, its residuals' norms, and its error."""
+    operand: Operand,
+    goal: Goal,
+    factor: Array,
+    values: Array,
+    reduced: Array,
+    b: Array,
+    longest_step: float,
+) -> Ranked:
+    """The solution of a system of full rank, refined once."""
     backend, lengths = operand.backend, column_norms(factor)[:, None]
     x = backend.solve_upper(factor, reduced)
-    norms, gradient = _misfit(operand, x, b)
-    # One step of refinement takes out what squaring, or the reflections' rounding, has cost.
+    norms, gradient = reductions.misfit(operand, x, b)
     step = backend.solve_upper(factor, _solve_adjoint(backend, factor, gradient))
-    if (column_norms(step * lengths) > 4 * EPSILON * column_norms(x * lengths)).any():
-        x += step
-        norms, gradient = _misfit(operand, x, b)
-    # With columns of unit length, the matrix's Frobenius norm is this.
-    norm = len(factor) ** 0.5
-    return x, norms, _error(gradient / lengths / norm, x * lengths * norm, b)
+    sizes = column_norms(step * lengths) / (column_norms(x * lengths) + TINY)
+    least_step = 0 if reductions.is_extended(operand, b) else 4 * EPSILON
+    if (useful := (sizes > least_step) & (sizes <= longest_step)).any():
+        x = x + step * useful
+        norms, gradient = reductions.misfit(operand, x, b)
+    norm = len(factor) ** 0.5  # of the matrix with columns of unit length
+    error = _error(gradient / lengths / norm, x * lengths * norm, b)
+    return _checked(operand, goal, Solution(norms, values, x, error), len(values))
+
+
+def _shortest(
+    operand: Operand, goal: Goal, factor: Array, reduced: Array, b: Array, rcond: float | None
+) -> Ranked:
+    """NumPy's solution: the shortest, once R's small singular values are dropped."""
+    backend = operand.backend
+    svd = direct.array_svd(backend, factor, Goal(patience=goal.patience))
+    x, kept = minimum_norm(backend, svd, reduced, cutoff_for(rcond, operand.shape))
+    norms, gradient = reductions.misfit(operand, x, b)
+    top = svd.values[0] + TINY
+    error = _error(backend.inner(kept, gradient) / top, x * top, b)
+    return _checked(operand, goal, Solution(norms, svd.values, x, error), kept.shape[1])
+
+
+def _checked(operand: Operand, goal: Goal, found: Solution, rank: int) -> Ranked:
+    """The result in the caller's units, if its error is within the contract."""
+    norms, values, x, error = found
+    assert x is not None
+    check.require(error, _limit(operand, goal), "the error in the normal equations")
+    return Ranked.of(Solution(norms, values / operand.gain, x * operand.gain, error), rank)
 
 
 def _solve_adjoint(backend: Backend, factor: Array, b: Array) -> Array:
@@ -166,12 +146,6 @@ def _solve_adjoint(backend: Backend, factor: Array, b: Array) -> Array:
     return backend.solve_upper(adjoint(factor)[::-1, ::-1], b[::-1])[::-1]
 
 
-def _misfit(operand: Operand, x: Array, b: Array) -> tuple[Array, Array]:
-    """The norms of the columns of r = b - A·x, and Aᴴ·r."""
-    residuals = b - operand.times(x)
-    return column_norms(residuals), operand.adjoint_times(residuals)
-
-
-def _error(gradient: Array, x: Array, b: Array) -> Array:
+def _error(gradient: Array, x: Array, b: Array) -> float:
     """The worst ‖Aᴴr‖ / (‖x‖ + ‖b‖), in units in which ‖A‖ is 1."""
-    return (column_norms(gradient) / (column_norms(x) + column_norms(b) + TINY)).max()
+    return float((column_norms(gradient) / (column_norms(x) + column_norms(b) + TINY)).max())
