@@ -75,7 +75,8 @@ def measure(case: Case, pace: Pace = PACE, repeat: Repeat | None = None) -> Meas
     """Race our call against the peers."""
     ours = Runner(case.ours, case.finish, compiles=True)
     result = ours.once()
-    method, errors = result.report.method, case.errors(result)
+    # A bare array, such as a pseudo-inverse, does not say how it was found.
+    method, errors = result.report.method if hasattr(result, "report") else "", case.errors(result)
     del result
     peers, results, left_out = _warm_peers(case)
     race(ours, list(peers.values()), pace, repeat)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from gpusvd.cli import compare, demo, doctor, eigh, pca, svd, transform
+from gpusvd.cli import compare, compress, demo, doctor, eigh, pca, svd, transform
 from gpusvd.cli.console import note
 from gpusvd.errors import BackendError, ConvergenceError, InputError
 
@@ -21,6 +21,7 @@ COMMANDS = (
     transform.transform,
     svd.svd,
     eigh.eigh,
+    compress.compress,
     compare.compare,
     doctor.doctor,
     demo.demo,

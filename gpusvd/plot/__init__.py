@@ -2,5 +2,6 @@
 
 from gpusvd.plot.comparison import accuracy_against_time
 from gpusvd.plot.pca import scores, scree
+from gpusvd.plot.plane import Motion, cloud, geometry, motion
 
-__all__ = ["accuracy_against_time", "scores", "scree"]
+__all__ = ["Motion", "accuracy_against_time", "cloud", "geometry", "motion", "scores", "scree"]
