@@ -7,6 +7,10 @@ class InputError(LinAlgError):
     """The data, a file or an argument cannot be used. No other route would help."""
 
 
+class MissingValueError(InputError):
+    """The data has NaN, which PCA can be told how to treat."""
+
+
 class ConvergenceError(LinAlgError):
     """No route produced a result within the accuracy contract."""
 

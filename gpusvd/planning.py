@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, Unpack
 
-from gpusvd.analysis.fit import pca_request
+from gpusvd.analysis.solve import pca_request
 from gpusvd.dispatch import How, Plan, plan_here
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
@@ -19,7 +19,7 @@ def plan(
     a: Any,
     task: Literal["svd", "svdvals", "eigh", "eigvalsh", "eig", "eigvals", "lstsq", "pca"] = "svd",
     *,
-    k: float | None = None,
+    k: float | str | None = None,
     full_matrices: bool = True,
     which: Which = "largest",
     center: bool = True,

@@ -11,14 +11,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from gpusvd.analysis.fit import as_batch, pca, pca_of_running
+from gpusvd.analysis import likelihood
+from gpusvd.analysis.fit import of_batches, pca, with_batch
+from gpusvd.analysis.gaps import Missing
 from gpusvd.analysis.model import PCAModel
 from gpusvd.analysis.projection import Projection
 from gpusvd.analysis.running import Running
+from gpusvd.analysis.solve import Settings
 from gpusvd.arrays import Array, adjoint, conjugate
 from gpusvd.backends import cuda, exchange, home_of
 from gpusvd.dispatch import How, run
-from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.linalg.decompositions import svd_request
 from gpusvd.operands import operand_of
@@ -26,10 +28,12 @@ from gpusvd.operands.chunked import is_dask
 from gpusvd.operands.inputs import as_matrix
 
 RandomState = int | np.random.RandomState | None
+EXACT_TOL = 1e-12
 #: What `PCA` takes from its model.
 FITTED = (
     *("_map", "model_", "report_", "components_", "singular_values_", "explained_variance_"),
     *("explained_variance_ratio_", "mean_", "scale_", "n_components_", "n_samples_"),
+    "noise_variance_",
 )
 
 
@@ -49,6 +53,8 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     memory: int | str | None
     components_: Array
     _map: Projection
+    #: The argument by which scikit-learn chooses a solver, and its values.
+    _solvers: tuple[str, tuple[str, ...]]
 
     def transform(self, X: Any) -> Array:
         """The scores of X, with shape (rows, n_components)."""
@@ -73,6 +79,13 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             ensure_min_samples=least_rows,
         )
 
+    def _asks_for_exact(self) -> bool:
+        """Whether the caller has named one of scikit-learn's solvers that run to full precision."""
+        name, choices = self._solvers
+        if (solver := getattr(self, name)) not in choices:
+            raise InputError(f"{name} must be one of {list(choices)}, not {solver!r}")
+        return solver not in ("auto", "randomized")
+
     def _how(self) -> How:
         seed = self.random_state
         if seed is not None and not isinstance(seed, numbers.Integral):
@@ -80,7 +93,7 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return How(
             method=self.method,
             backend=self.backend,
-            tol=self.tol,
+            tol=EXACT_TOL if self.tol is None and self._asks_for_exact() else self.tol,
             seed=int(seed or 0),
             memory=self.memory,
         )
@@ -99,37 +112,57 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 class PCA(_Decomposition):
     """Principal component analysis, with scikit-learn's attributes and `gpusvd.pca`'s options.
 
-    The fitted `model_` is the `PCAModel`, and `report_` its report.
+    The fitted `model_` is the `PCAModel`, and `report_` its report. The arguments from `copy` on
+    steer scikit-learn's solvers. Naming an exact one tightens `tol`; the others have no effect.
 
     >>> PCA(1).fit([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]]).components_.round(9)
     array([[0.6, 0.8]])
     """
 
+    _solvers = ("svd_solver", ("auto", "full", "covariance_eigh", "arpack", "randomized"))
+
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         whiten: bool = False,
         scale: bool = False,
+        missing: Missing = "raise",
         method: str = "auto",
         backend: str = "auto",
         tol: float | None = None,
         random_state: RandomState = None,
         memory: int | str | None = None,
+        copy: bool = True,
+        svd_solver: str = "auto",
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
     ) -> None:
+        self.copy, self.svd_solver, self.iterated_power = copy, svd_solver, iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
         self.n_components = n_components
         self.whiten = whiten
         self.scale = scale
+        self.missing = missing
         self.method = method
         self.backend = backend
         self.tol = tol
         self.random_state = random_state
         self.memory = memory
 
-    def fit(self, X: Any, y: object = None) -> Self:
-        """Fit the components to X, of shape (samples, features)."""
-        X = self._validated(X, reset=True, least_rows=2)
-        model = pca(X, self.n_components, scale=self.scale, whiten=self.whiten, **self._how())
+    def fit(self, X: Any, y: object = None, weights: Any = None) -> Self:
+        """Fit the components to X, of shape (samples, features), with a weight for each row."""
+        model = pca(
+            self._validated(X, reset=True, least_rows=2),
+            self._count,
+            scale=self.scale,
+            whiten=self.whiten,
+            weights=weights,
+            missing=self.missing,
+            **self._how(),
+        )
         self.__dict__.pop("_running", None)
         self._adopt(model)
         return self
@@ -142,9 +175,8 @@ class PCA(_Decomposition):
             self._validated(X, reset=False)
             warnings.warn("fit keeps nothing of its rows, so partial_fit starts anew", stacklevel=2)
         try:
-            batch = as_batch(self._validated(X, reset=running is None, least_rows=0))
-            running = running or Running.start(batch, memory_budget(self.memory))
-            self._running = running.added(batch)
+            batch = self._validated(X, reset=running is None, least_rows=0)
+            self._running = with_batch(running, batch, self.missing, self._how())
         except BaseException:
             self.__dict__ = before  # validation may have replaced the feature names
             raise
@@ -152,18 +184,52 @@ class PCA(_Decomposition):
             self.__dict__.pop(name, None)
         return self
 
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log-likelihood under probabilistic PCA."""
+        check_is_fitted(self)
+        plain = replace(self.model_, features=None)
+        return likelihood.log_likelihoods(plain, self._validated(X, reset=False))
+
+    def score(self, X: Any, y: object = None) -> float:
+        """The mean of `score_samples`, over the rows that have scores."""
+        return float(np.nanmean(self.score_samples(X)))
+
+    def get_covariance(self) -> Array:
+        """The covariance that the components and the noise imply, in the data's own units."""
+        check_is_fitted(self)
+        return likelihood.covariance(self.model_)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance`."""
+        check_is_fitted(self)
+        return likelihood.precision(self.model_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "raise"
+        return tags
+
     def __getattr__(self, name: str) -> Any:
         # After `partial_fit`, the decomposition waits until someone asks for it.
         if name not in FITTED or "_running" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        options = (self.n_components, True, self.scale, self.whiten, self._how())
+        settings = Settings(True, self.scale, self.whiten, self._how())
         try:
-            self._adopt(pca_of_running(self._running, *options))
+            self._adopt(of_batches(self._running, self._count, settings, self.missing))
         except InputError as error:
             raise NotFittedError(f"the rows so far give no model: {error}") from error
         return vars(self)[name]
 
+    @property
+    def _count(self) -> float | str | None:
+        """`k`. scikit-learn allows no components at all, as a baseline for `score`."""
+        return 1 if self._wants_none() else self.n_components
+
+    def _wants_none(self) -> bool:
+        return isinstance(self.n_components, numbers.Integral) and str(self.n_components) == "0"
+
     def _adopt(self, model: PCAModel) -> None:
+        model = model.leading(0) if self._wants_none() else model
         self._map = model.projection()
         if hasattr(self, "feature_names_in_"):
             model = replace(model, features=tuple(self.feature_names_in_))
@@ -173,14 +239,19 @@ class PCA(_Decomposition):
         self.explained_variance_ratio_ = model.explained_variance_ratio
         self.mean_, self.scale_ = model.mean, model.scale
         self.n_components_, self.n_samples_ = len(model.components), model.n_samples
+        self.noise_variance_ = (noise := likelihood.noise_deviation(model)) * noise
 
 
 class TruncatedSVD(_Decomposition):
     """The leading singular vectors of uncentred data, with scikit-learn's attributes.
 
+    The arguments from `algorithm` on steer scikit-learn's solvers, and are treated as in `PCA`.
+
     >>> TruncatedSVD(1).fit([[3.0, 4.0], [6.0, 8.0]]).components_.round(9)
     array([[0.6, 0.8]])
     """
+
+    _solvers = ("algorithm", ("arpack", "randomized"))
 
     def __init__(
         self,
@@ -191,7 +262,13 @@ class TruncatedSVD(_Decomposition):
         tol: float | None = None,
         random_state: RandomState = None,
         memory: int | str | None = None,
+        algorithm: str = "randomized",
+        n_iter: int = 5,
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
     ) -> None:
+        self.algorithm, self.n_iter, self.n_oversamples = algorithm, n_iter, n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
         self.n_components = n_components
         self.method = method
         self.backend = backend

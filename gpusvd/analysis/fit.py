@@ -1,191 +1,166 @@
-"""Principal component analysis."""
+"""Principal component analysis: from what the caller has to rows that can be fitted."""
 
-import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack, get_args
 
 import numpy as np
 
+from gpusvd.analysis import imputing
+from gpusvd.analysis.gaps import Gaps, Missing
 from gpusvd.analysis.model import PCAModel
-from gpusvd.analysis.projection import Projection, named_columns
+from gpusvd.analysis.projection import named_columns
 from gpusvd.analysis.running import Running
-from gpusvd.arrays import Array, adjoint, column_norms, epsilon, real_type
-from gpusvd.backends import CPU, exchange, home_of, move
-from gpusvd.dispatch import How, Report, Request, checked_count, make_request, run
+from gpusvd.analysis.solve import Settings, of_running, of_sample
+from gpusvd.analysis.weights import Sample
+from gpusvd.arrays import Array, wide_type
+from gpusvd.backends import CPU, home_of, move
+from gpusvd.dispatch import How
 from gpusvd.dispatch.request import memory_budget
-from gpusvd.errors import InputError
-from gpusvd.operands.chunked import Chunked
-from gpusvd.operands.inputs import Input, as_matrix
-from gpusvd.operands.scaling import Scaling
+from gpusvd.errors import InputError, MissingValueError
+from gpusvd.operands.inputs import Input, as_matrix, require_finite
+from gpusvd.operands.rows import keeping, rows_with_gaps
 from gpusvd.readers.inputs import opened
-from gpusvd.solvers import Goal, Solution
 
 
 def pca(
     x: Any,
-    k: float | None = None,
+    k: float | str | None = None,
     *,
     center: bool = True,
     scale: bool = False,
     whiten: bool = False,
+    weights: Any = None,
+    missing: Missing = "raise",
     **how: Unpack[How],
 ) -> PCAModel:
     """Fit principal components to `x`, of shape (samples, features).
 
     `x` may also be a path, a Dask array or data frame, or an iterator of batches of rows.
 
-    `k` is a number of components, or a fraction of the variance to reach, or None for all.
+    `k` is a number of components, a fraction of the variance to reach, "auto" for those that stand
+    above the noise (or another rule by name), or None for all.
     `scale` divides each column by its standard deviation; `whiten` gives scores unit variance.
-    `how` is as for `svd`.
+    `weights` has a number for each row. `missing` says what to do about NaN: "raise", "drop" its
+    row, or "impute". `how` is as for `svd`.
 
     >>> model = pca([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]], k=1)
     >>> model.components.round(9), model.explained_variance.round(9)
     (array([[0.6, 0.8]]), array([25.]))
     """
+    settings = Settings(bool(center), bool(scale), bool(whiten), how)
     if isinstance(x, Iterator):
-        return pca_of_running(_through(x, how), k, center, scale, whiten, how)
-    data = as_matrix(opened(x, budget := memory_budget(how.get("memory"))))
-    if data.array.shape[0] < data.array.shape[1]:  # in memory it can be solved as its transpose
-        data = data.gathered(budget)
-    found, report, scaling = run(pca_request(data, k, center, scale, how), data, with_scaling=True)
-    assert scaling is not None
-    model = _model(data, found, report, scaling, len(data.array))
-    if whiten:
-        spreads = _whitening(model, partial(_score_norms, model.projection(), data))
-        model = replace(model, whitening=_in_double(spreads, data))
-    return model
+        if weights is not None:
+            raise InputError("weights need all rows at once, or a file; batches cannot have them")
+        return of_batches(_through(x, missing, how), k, settings, missing)
+    data = as_matrix(opened(x, memory_budget(how.get("memory")), gaps=missing != "raise"))
+    return Study(k, settings, missing).fit(data, weights)
 
 
-def _through(batches: Iterator[Any], how: How) -> Running:
+class Study(NamedTuple):
+    """All that `pca` is told, apart from the data."""
+
+    k: object
+    settings: Settings
+    missing: Missing = "raise"
+    #: How many components to keep at most if `k` is None.
+    most: int | None = None
+
+    def fit(self, data: Input, weights: Any = None) -> PCAModel:
+        """The model of the data."""
+        _require_known(self.missing)
+        if data.array.shape[0] < data.array.shape[1]:  # in memory it is solved as its transpose
+            data = data.gathered(memory_budget(self.settings.how.get("memory")))
+        sample = Sample.of(data, weights)
+        # Most data has no gaps, and the solver's first pass would meet them anyway.
+        try:
+            return _with_gaps(self._solve(sample), self.missing)
+        except MissingValueError as error:
+            can_impute = data.storage == "dense" and not data.is_streamed
+            if self.missing == "raise" or (self.missing == "impute" and not can_impute):
+                raise _advised(error, self.missing, can_impute) from error
+        return self._dropping(sample) if self.missing == "drop" else self._imputing(sample)
+
+    def _solve(self, sample: Sample) -> PCAModel:
+        capped = self.most and min(self.most, *sample.data.array.shape)
+        return of_sample(sample, capped if self.k is None else self.k, self.settings)
+
+    def _dropping(self, sample: Sample) -> PCAModel:
+        gappy = rows_with_gaps(sample.data)
+        model = self._solve(sample.keeping(~gappy, "a missing value"))
+        return replace(model, gaps=Gaps("drop", rows=int(gappy.sum())))
+
+    def _imputing(self, sample: Sample) -> PCAModel:
+        data = sample.data
+        x = np.array(move(data.array, CPU), wide_type(data.dtype), order="C")
+        with data.naming_origin():
+            absent = _absent(x, data)
+        empty = absent.all(axis=1)
+        sample = sample._replace(data=data._replace(array=x)).keeping(~empty, "no value")
+        x, cells = sample.data.array, int(absent[~empty].sum())
+        filler = imputing.impute(x, sample.weights, self.settings.how) if cells else None
+        filled = home_of(data.array).put(x.astype(data.dtype, copy=False))
+        model = self._solve(sample._replace(data=sample.data._replace(array=filled)))
+        filler = filler or imputing.filler_of(model)
+        return replace(model, gaps=Gaps("impute", cells, int(empty.sum()), filler))
+
+
+def _require_known(missing: object) -> None:
+    if missing not in get_args(Missing):
+        raise InputError(f"missing must be 'raise', 'drop' or 'impute', not {missing!r}")
+
+
+def _advised(error: MissingValueError, missing: Missing, can_impute: bool) -> MissingValueError:
+    advice = "pass missing='drop'" + " or 'impute'" * can_impute
+    why = "only dense data in memory is imputed, so " * (missing == "impute")
+    return MissingValueError(f"{error}; {why}{advice}")
+
+
+def _absent(x: Array, data: Input) -> Array:
+    """Where `x` has NaN, if it can be imputed."""
+    absent = np.isnan(x)
+    if np.isinf(x).any():
+        require_finite(CPU, np.where(absent, 0, x), data.names)
+    if (empty := absent.all(axis=0)).any():
+        name = repr(data.names[empty.argmax()]) if data.names else f"{empty.argmax()}"
+        raise InputError(f"column {name} has no value to impute from; leave it out")
+    return absent
+
+
+def _with_gaps(model: PCAModel, missing: Missing, rows: int = 0) -> PCAModel:
+    """A model of complete rows, told how to treat the gaps in new ones."""
+    if missing == "raise":
+        return model
+    filler = imputing.filler_of(model) if missing == "impute" else None
+    return replace(model, gaps=Gaps(missing, 0, rows, filler))
+
+
+def _through(batches: Iterator[Any], missing: Missing, how: How) -> Running:
     running = None
     for batch in batches:
-        data = as_batch(named_columns(batch, running.names) if running else batch)
-        running = (running or Running.start(data, memory_budget(how.get("memory")))).added(data)
+        rows = named_columns(batch, running.names) if running else batch
+        running = with_batch(running, rows, missing, how)
     if running is None:
         raise InputError("the iterator gave no batch")
     return running
 
 
-def as_batch(x: Any) -> Input:
-    """Some rows that are in memory."""
+def with_batch(running: Running | None, x: Any, missing: Missing, how: How) -> Running:
+    """The record of the batches so far, and of these rows."""
+    _require_known(missing)
     if (data := as_matrix(x)).is_streamed:
         raise InputError("a batch must be in memory; pass a Dask array to pca or fit as it is")
-    return data
+    running = running or Running.start(data, memory_budget(how.get("memory")))
+    try:
+        return running.added(data)
+    except MissingValueError as error:
+        if missing != "drop":
+            raise _advised(error, missing, False) from error
+    gappy = rows_with_gaps(data)
+    running = running.added(keeping(data, ~gappy))
+    return replace(running, dropped=running.dropped + int(gappy.sum()))
 
 
-def pca_of_running(
-    running: Running, k: object, center: bool, scale: bool, whiten: bool, how: How
-) -> PCAModel:
-    """The PCA of all the batches so far, which is that of their triangular factor."""
-    count, columns = running.count, running.columns
-    whole = Input(np.broadcast_to(np.zeros((), running.dtype), (count, columns)), running.dtype)
-    asked = pca_request(whole, k, center, scale, how)
-    summary = running.settled().summary
-    assert summary is not None and asked.goal.k is not None
-    matrix, scaling = summary.standardised(center, scale, asked.goal.k)
-    # In double precision, but to the tolerance of the data's type.
-    data = Input(matrix, matrix.dtype, running.names)
-    request = make_request("svd", data, asked.goal, {**how, "tol": asked.goal.tol})
-    found, report, _ = run(request, data)
-    assert found.right is not None
-    with np.errstate(over="ignore"):
-        values = found.values.astype(real_type(running.dtype))
-    if not np.isfinite(values).all():
-        raise InputError(f"the input's values are too large: the result overflows {running.dtype}")
-    found = found._replace(values=values, right=found.right.astype(running.dtype))
-    residual = max(report.residual, summary.residual, epsilon(running.dtype))
-    reason = f"the rows were merged into a triangular factor; {report.reason}"
-    model = _model(
-        data, found, replace(report, residual=residual, passes=1, reason=reason), scaling, count
-    )
-    if whiten:
-        plain = Projection(model.components, np.zeros(columns), np.ones(columns))
-        model = replace(model, whitening=_whitening(model, partial(_score_norms, plain, data)))
-    return model
-
-
-def _model(data: Input, found: Solution, report: Report, scaling: Scaling, count: int) -> PCAModel:
-    home = home_of(data.array)
-    with home.current():
-        components = adjoint(found.right)
-    shares = home.put(_shares(home.get(found.values), scaling))
-    return PCAModel(
-        components=data.hand_over(components),
-        singular_values=data.hand_over(found.values),
-        explained_variance_ratio=data.hand_over(shares),
-        mean=_in_double(scaling.mean, data),
-        scale=_in_double(scaling.scale, data),
-        n_samples=count,
-        features=data.names,
-        report=report,
-    )
-
-
-def _in_double(host: Array, data: Input) -> Any:
-    """A host array where the data lives, unless the data's library would round it."""
-    if not exchange.holds_doubles(data.library):
-        return host
-    return data.hand_over(home_of(data.array).put(host))
-
-
-def pca_request(data: Input, k: object, center: bool, scale: bool, how: How) -> Request:
-    """The request behind `pca`."""
-    shape = data.array.shape
-    if shape[0] < 2 or shape[1] < 1:
-        raise InputError(f"PCA needs at least 2 rows and 1 column, but the input has shape {shape}")
-    share = None
-    if isinstance(k, numbers.Real) and not isinstance(k, numbers.Integral):
-        share, k = float(k), None
-        if not 0 < share < 1:
-            raise InputError(
-                f"k must be a whole number, or a fraction between 0 and 1, not {share}"
-            )
-    goal = Goal(checked_count(k, shape) or min(shape), share, left=False)
-    return make_request("svd", data, goal, how, bool(center), bool(scale))
-
-
-def _score_norms(projection: Projection, data: Input, components: Array) -> Array:
-    """The norm of the data's scores on each of these components."""
-    projection = projection._replace(components=components)
-    if isinstance(data.array, Chunked):
-        scores = projection.forward(data.array.array)
-        parts = scores.map_blocks(
-            _norms, chunks=(1, len(components)), meta=np.empty((0, 0))
-        ).compute()
-    else:
-        parts = np.concatenate([_norms(scores) for scores in projection.score_blocks(data)])
-    return _norms(parts)[0]
-
-
-def _norms(scores: Array) -> Array:
-    """Column norms as a row, without squaring, which could overflow."""
-    return np.hypot.reduce(abs(move(scores, CPU)).astype(np.float64), axis=0, initial=0)[None]
-
-
-def _whitening(model: PCAModel, score_norms: Callable[[Array], Array]) -> Array:
-    """Each component's standard deviation, or zero where its scores are only rounding."""
-    values = move(model.singular_values, CPU)
-    noise, values = 10 * epsilon(values.dtype), values.astype(np.float64)
-    top = values[0] or 1
-    sure = int((values > 5 * noise * top).sum())
-    if sure < len(values):
-        # Below the contract's floor a component is real if it lies in columns of small units, so
-        # that it stands above their rounding, and its scores bear its value out.
-        components = move(model.components, CPU)
-        columns = column_norms(components * (values / top)[:, None])
-        rounding = noise * column_norms((components[sure:] * columns).T)
-        measured = score_norms(components[sure:]) / top
-        small = values[sure:] / top
-        values[sure:] *= (small > rounding) & (abs(measured - small) <= 1e-3 * small)
-    return values / (model.n_samples - 1) ** 0.5
-
-
-def _shares(values: Array, scaling: Scaling) -> Array:
-    """Each σ² over the whole sum of squares; rounding never takes their sum above 1."""
-    squares = (values.astype(np.float64) * scaling.gain) ** 2
-    shares = (squares / (max(scaling.norm**2, squares.sum()) or 1)).astype(values.dtype)
-    while max(shares.sum(), shares.cumsum()[-1], shares.sum(dtype=np.float64)) > 1:
-        shares *= 1 - epsilon(shares.dtype)
-    return shares
+def of_batches(running: Running, k: object, settings: Settings, missing: Missing) -> PCAModel:
+    """The model of all the batches so far."""
+    return _with_gaps(of_running(running, k, settings), missing, running.dropped)

@@ -1,25 +1,29 @@
-"""A fitted PCA, and its file format."""
+"""A fitted PCA."""
 
-import json
+import html
 import os
-import zipfile
-import zlib
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpusvd.analysis.projection import Projection
-from gpusvd.arrays import Array
+from gpusvd.analysis import archive, diagnosis, rotation
+from gpusvd.analysis.diagnosis import Diagnosis
+from gpusvd.analysis.gaps import Gaps
+from gpusvd.analysis.projection import Projection, component_names
+from gpusvd.analysis.tail import Statistics
+from gpusvd.arrays import Array, adjoint, epsilon, squared, wide_type
 from gpusvd.backends import CPU, exchange, home_of, move
-from gpusvd.dispatch import Abandoned, Report
+from gpusvd.dispatch import Report, checked_count
 from gpusvd.errors import InputError
 from gpusvd.files import write_atomically
-from gpusvd.operands.inputs import Names
+from gpusvd.operands.frames import framed
+from gpusvd.operands.inputs import Input, Names
+from gpusvd.solvers import contract
 
-FORMAT = "gpusvd.pca"
-VERSION = 1
-ARRAYS = ("components", "singular_values", "explained_variance_ratio", "mean", "scale")
+SHOWN_COMPONENTS = 10
+SHOWN_FEATURES = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,22 +47,114 @@ class PCAModel:
     report: Report
     #: What `whiten` divides the scores by, or None. A zero gives zero scores.
     whitening: Array | None = None
+    gaps: Gaps = Gaps()  # noqa: RUF009
+    #: None in a model from a file that does not hold them.
+    measured: Statistics | None = None
 
     @property
     def explained_variance(self) -> Array:
         """The variance of each component's scores, with divisor n_samples - 1."""
-        values = exchange.native(self.singular_values)
-        deviations = move(values, CPU) / (self.n_samples - 1) ** 0.5
-        variances = home_of(values).put(deviations**2)
-        return exchange.hand_over(variances, exchange.library_of(self.singular_values))
+        dtype = exchange.native(self.singular_values).dtype
+        with np.errstate(over="ignore"):
+            return self._like_values((self.deviations**2).astype(dtype))
 
-    def transform(self, x: Any) -> Array:
+    @property
+    def deviations(self) -> Array:
+        """The roots of `explained_variance`, on the host in double precision."""
+        return move(self.singular_values, CPU).astype(np.float64) / (self.n_samples - 1.0) ** 0.5
+
+    @property
+    def correlations(self) -> Array:
+        """(k, n): between each component's scores and each feature; zero for a constant one."""
+        return self._like_values(self._correlations())
+
+    @property
+    def cos2(self) -> Array:
+        """(k, n): the share of each feature's variance that each component holds."""
+        return self._like_values(squared(self._correlations()))
+
+    @property
+    def contributions(self) -> Array:
+        """(k, n): each feature's share of each component. A row sums to 1."""
+        return self._like_values(squared(move(self.components, CPU)))
+
+    def transform(self, x: Any) -> Any:
         """The scores (rows, k) of `x`, where `x` lives. Named columns are matched by name."""
-        return self.projection().forward(x)
+        return framed(self.projection().forward(x), x, component_names(len(self.components)))
 
-    def inverse_transform(self, scores: Any) -> Array:
+    def inverse_transform(self, scores: Any) -> Any:
         """The rows that have these scores, in the data's original units."""
-        return self.projection().backward(scores)
+        return framed(self.projection().backward(scores), scores, self.features)
+
+    def fill(self, x: Any) -> Any:
+        """A copy of `x` with its NaN imputed, for a model fitted with `missing="impute"`."""
+        if self.gaps.filler is None:
+            raise InputError("the model cannot fill gaps; fit it with missing='impute'")
+        return self.projection().filled(x)
+
+    def diagnose(self, x: Any, alpha: float = 0.01, *, new: bool = False) -> Diagnosis:
+        """T² and Q of the training rows, or of `new` ones, with limits for a share `alpha`."""
+        return diagnosis.joined(self.diagnosis_blocks(self.projection().input(x), alpha, new))
+
+    def diagnosis_blocks(self, data: Input, alpha: float, new: bool) -> Iterator[Diagnosis]:
+        """`diagnose` a block at a time, for exactly the model's columns."""
+        diagnosis.require_share(alpha)
+        components, deviations = move(self.components, CPU), self.deviations
+        eps = epsilon(components.dtype)
+        real = deviations > contract.FLOOR * eps * deviations.max(initial=0)
+        _, tail, rows = self.statistics()
+        options = (int(real.sum()), rows, alpha, new)
+        # Below this, what seems to be left out may be rounding.
+        least = max(16 * eps, 1e-12) * self._total() ** 2
+        q_limit = max(
+            tail.deviation**2 * diagnosis.q_limit(tail, *options) if tail[0] else 0, least
+        )
+        limits = (
+            diagnosis.t2_limit(*options),
+            q_limit,
+            alpha,
+            deviations**2 * (self.n_samples - 1),
+        )
+        exact = components.astype(wide_type(components.dtype))
+        exact = 1.5 * exact - 0.5 * (exact @ adjoint(exact)) @ exact  # orthonormal in float64
+        projection = self.projection()._replace(components=exact, spreads=None, residuals=True)
+        for block in projection._replace(fills_empty=False).score_blocks(data):
+            scores, q = (found := move(block, CPU))[:, :-1], found[:, -1].real
+            t2 = squared(scores[:, real] / deviations[real]).sum(axis=1) + 0 * q
+            yield Diagnosis(scores, t2, q, *limits)
+
+    def varimax(self, normalize: bool = True) -> rotation.Rotation:
+        """The components after varimax rotation. `normalize` gives all features an equal say."""
+        components = move(self.components, CPU)
+        if components.dtype.kind == "c":
+            raise InputError("varimax needs real components, but these are complex")
+        return rotation.varimax(components * self.deviations[:, None], self._total(), normalize)
+
+    def leading(self, k: int) -> "PCAModel":
+        """The model with only its first `k` components."""
+        checked_count(k or None, (len(self.components),) * 2)
+        measured = self.measured and self.measured._replace(
+            tail=self.measured.tail.including(self.deviations[k:])
+        )
+        return replace(
+            self,
+            components=self.components[:k],
+            singular_values=self.singular_values[:k],
+            explained_variance_ratio=self.explained_variance_ratio[:k],
+            whitening=None if self.whitening is None else self.whitening[:k],
+            measured=measured,
+        )
+
+    def statistics(self) -> Statistics:
+        """`measured`, for what cannot do without it."""
+        if self.measured is None:
+            raise InputError("this model's file does not hold the columns' variances; fit it again")
+        return self.measured
+
+    def projection(self) -> Projection:
+        """The map between rows and scores."""
+        spreads = None if self.whitening is None else move(self.whitening, CPU)
+        return Projection(self.components, self.mean, self.scale, self.features, spreads, self.gaps)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, as one `.npz` file that `gpusvd.load` reads."""
@@ -67,70 +163,53 @@ class PCAModel:
 
     def write(self, stream: BinaryIO) -> None:
         """`save`, to an open binary file."""
-        header = {
-            "format": FORMAT,
-            "version": VERSION,
-            "n_samples": self.n_samples,
-            "features": self.features,
-            "report": asdict(self.report),
-        }
-        arrays = {name: move(getattr(self, name), CPU) for name in ARRAYS}
-        if self.whitening is not None:
-            arrays["whitening"] = move(self.whitening, CPU)
-        np.savez(stream, header=json.dumps(header), **arrays)
+        archive.write(stream, vars(self))
 
-    def __repr__(self) -> str:
+    def _total(self) -> float:
+        """The root of the whole variance."""
+        return self.statistics().tail.including(self.deviations).deviation
+
+    def _correlations(self) -> Array:
+        components = move(self.components, CPU)
+        found = diagnosis.shares(components * self.deviations[:, None], self.statistics().columns)
+        return (found / np.maximum(abs(found), 1)).astype(components.dtype)
+
+    def _like_values(self, host: Array) -> Array:
+        values = self.singular_values
+        there = home_of(exchange.native(values)).put(host)
+        return exchange.hand_over(there, exchange.library_of(values))
+
+    def _summary(self) -> str:
         count, columns = self.components.shape
         share = move(self.explained_variance_ratio, CPU).sum()
         return (
-            f"<PCAModel: {count} components of {self.n_samples} rows × {columns} features, "
-            f"{share:.1%} of the variance>"
+            f"PCAModel: {count} components of {self.n_samples} rows × {columns} features, "
+            f"{share:.1%} of the variance"
         )
 
-    def projection(self) -> Projection:
-        """The map between rows and scores."""
-        spreads = None if self.whitening is None else move(self.whitening, CPU)
-        return Projection(self.components, self.mean, self.scale, self.features, spreads)
+    def __repr__(self) -> str:
+        return f"<{self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        shares = move(self.explained_variance_ratio, CPU)[:SHOWN_COMPONENTS]
+        rows = ["<tr><th><th>Std. dev.<th>Share<th>Cumulative<th>Largest loadings"]
+        for index, name in enumerate(component_names(len(shares))):
+            weights = move(self.components[index], CPU)
+            largest = ", ".join(
+                f"{self.features[j] if self.features else f'x{j + 1}'} {weights[j]:+.2f}"
+                for j in np.argsort(-abs(weights))[:SHOWN_FEATURES]
+            )
+            rows.append(
+                f"<tr><th>{name}<td>{self.deviations[index]:.4g}<td>{shares[index]:.1%}"
+                f"<td>{shares[: index + 1].sum():.1%}<td>{html.escape(largest)}"
+            )
+        # The classes keep a notebook from typesetting names such as $x_1$.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{self._summary()}</b>'
+            f"<table>{''.join(rows)}</table><small>{html.escape(str(self.report))}</small></div>"
+        )
 
 
 def load(path: str | os.PathLike[str]) -> PCAModel:
     """Read a model that `PCAModel.save` wrote, onto the host. Nothing is unpickled."""
-    name = os.fspath(path)
-    with open(path, "rb") as stream:
-        try:
-            with np.lib.npyio.NpzFile(stream, allow_pickle=False) as stored:
-                return _read(stored, name)
-        except InputError:
-            raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{name} is not a gpusvd model, or is damaged: {error}") from error
-
-
-def _read(stored: Any, name: str) -> PCAModel:
-    header = json.loads(str(stored["header"]))
-    if header["format"] != FORMAT:
-        raise ValueError(f"its format is {header['format']!r}")
-    if header["version"] > VERSION:
-        raise InputError(
-            f"{name} has format version {header['version']}; upgrade gpusvd to read it"
-        )
-    arrays = {key: stored[key] for key in ARRAYS}
-    features = header["features"] and tuple(header["features"])
-    count, columns = arrays["components"].shape
-    whitening = stored.get("whitening")
-    lengths = [arrays[key].shape for key in ARRAYS[1:]]
-    if (
-        lengths != [(count,)] * 2 + [(columns,)] * 2
-        or (features and len(features) != columns)
-        or (whitening is not None and whitening.shape != (count,))
-    ):
-        raise ValueError("its arrays do not fit together")
-    abandoned = tuple(Abandoned(**route) for route in header["report"]["abandoned"])
-    report = Report(**{**header["report"], "abandoned": abandoned})
-    return PCAModel(
-        **arrays,
-        n_samples=header["n_samples"],
-        features=features,
-        whitening=whitening,
-        report=report,
-    )
+    return PCAModel(**archive.read(path))

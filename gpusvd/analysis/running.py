@@ -74,11 +74,10 @@ class Summary:
         divisor, mean = np.where(scale & (spreads > 0), spreads, 1.0), self.shift + self.remainder
         padding = np.zeros((max(least_rows - len(self.factor), 0), len(mean)))
         matrix = np.vstack([self.factor, (not center) * self.count**0.5 * mean, padding]) / divisor
-        norm = np.hypot.reduce(abs(matrix).ravel(), initial=0)
-        gain = float(gain_for(norm, matrix.dtype))
-        return matrix, Scaling(
-            center * self.shift, center * self.remainder, divisor, gain, norm * gain
-        )
+        columns = np.hypot.reduce(abs(matrix), axis=0, initial=0)
+        gain = float(gain_for(norm := np.hypot.reduce(columns), matrix.dtype))
+        centre = (center * self.shift, center * self.remainder)
+        return matrix, Scaling(*centre, divisor, gain, norm * gain, columns * gain)
 
 
 @dataclass(frozen=True)
@@ -91,6 +90,8 @@ class Running:
     summary: Summary | None = None
     waiting: tuple[Array, ...] = ()
     count: int = 0
+    #: The rows that were left out for a missing value.
+    dropped: int = 0
 
     @classmethod
     def start(cls, first: Input, budget: int | None) -> "Running":

@@ -2,17 +2,37 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from typing import Any
 
 from gpusvd.arrays import Array
 from gpusvd.dispatch import Report
 
+_notes: ContextVar[list[str]] = ContextVar("notes")
+
 
 def note(text: str) -> None:
     """One line on stderr."""
-    print(_harmless(text), file=sys.stderr)
+    print(text := _harmless(text), file=sys.stderr)
+    _notes.get([]).append(text)
+
+
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    """Gives a list that gets each note, for the report."""
+    token = _notes.set(notes := list[str]())
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
+
+
+def print_line(text: str) -> None:
+    """One line of results, which may hold names from a file."""
+    print(_harmless(text))
 
 
 def _harmless(text: str) -> str:

@@ -8,6 +8,7 @@ import typer
 from gpusvd import analysis
 from gpusvd.cli import console
 from gpusvd.cli.pca import present
+from gpusvd.export.analysis import Analysis, main_components
 from gpusvd.readers import Table
 
 
@@ -20,7 +21,9 @@ def demo(
     from sklearn.datasets import load_wine
 
     wine = load_wine()
-    console.note("Wine data (Forina et al., UCI): 13 measurements of 178 wines from 3 cultivars")
+    credit = "Wine data (Forina et al., UCI): 13 measurements of 178 wines from 3 cultivars"
+    console.note(credit)
     cultivar = ("cultivar", [str(number + 1) for number in wine.target])
     table = Table(wine.data, list(wine.feature_names), [cultivar], cultivar, "the Wine data")
-    present(analysis.pca(table.values, scale=True), table, out)
+    model = analysis.pca(table.input, scale=True)
+    present(Analysis(table.description, model, table, [credit], main_components(model)), out)

@@ -6,13 +6,16 @@ from typing import Annotated
 
 import typer
 
-from gpusvd import analysis
-from gpusvd.analysis import PCAModel
-from gpusvd.cli import cluster, console, options, reading
+from gpusvd.analysis import PCAModel, counts, diagnosis
+from gpusvd.analysis.fit import Study
+from gpusvd.analysis.gaps import Missing
+from gpusvd.analysis.solve import Settings
+from gpusvd.cli import cluster, console, gaps, options, reading
 from gpusvd.dispatch import How
 from gpusvd.errors import InputError
 from gpusvd.export import folder, tables
-from gpusvd.readers import Selection, Table
+from gpusvd.export.analysis import Analysis, main_components
+from gpusvd.readers import Selection
 
 MOST_BY_DEFAULT = 50
 
@@ -25,13 +28,23 @@ def pca(
         str | None,
         typer.Option(
             "-k",
-            metavar="N|FRACTION",
-            help="How many components, or a share of the variance such as 0.9. Default: up to 50.",
+            metavar="N|FRACTION|auto",
+            help="How many components: a count, a share of the variance such as 0.9, or auto "
+            "for those above the noise (or parallel, gavish-donoho, mle, kaiser). "
+            "Default: up to 50.",
         ),
     ] = None,
     scale: Annotated[bool, typer.Option("--scale", help="Give columns unit variance.")] = False,
     whiten: Annotated[bool, typer.Option("--whiten", help="Give scores unit variance.")] = False,
     label: options.Label = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COL", help="A column with a weight for each row.")
+    ] = None,
+    missing: Annotated[Missing, typer.Option(help="What to do about missing cells.")] = "impute",
+    varimax: Annotated[bool, typer.Option("--varimax", help="Rotate the components too.")] = False,
+    alpha: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of clean rows that a limit flags.")
+    ] = 0.01,
     out: options.Folder = None,
     as_json: options.Json = False,
     method: options.Method = "auto",
@@ -40,55 +53,58 @@ def pca(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Principal components of a table, with rows as samples."""
-    wanted = None if k is None else _count_or_fraction(k)
-    options.protect([file], out, folder.PCA_FILES)
-    table = reading.read(
-        file, selection._replace(label=label), options.budget_for(memory, scheduler)
-    )
-    if table.values.dtype.kind == "c":
-        raise InputError(f"{file} holds complex numbers; use gpusvd.pca from Python for those")
-    if wanted is None:
-        wanted = min(MOST_BY_DEFAULT, *table.values.shape)
-    how = How(method=method, backend=backend, memory=memory)
-    with cluster.spread(table.input, scheduler) as data:
-        model = analysis.pca(data, wanted, scale=scale, whiten=whiten, **how)
-    present(model, table, out, as_json)
+    diagnosis.require_share(alpha)
+    settings = Settings(True, scale, whiten, How(method=method, backend=backend, memory=memory))
+    study = Study(k and _count(k), settings, missing, MOST_BY_DEFAULT)
+    options.protect([file], out, (*folder.PCA_FILES, folder.VARIMAX_FILE))
+    selection = selection._replace(label=label, weights=weights, gaps=missing != "raise")
+    with console.recording() as notes:
+        table = reading.read(file, selection, options.budget_for(memory, scheduler))
+        if table.values.dtype.kind == "c":
+            raise InputError(f"{file} holds complex numbers; use gpusvd.pca from Python for those")
+        table = gaps.without_empty_columns(table)
+        with cluster.spread(table.input, scheduler) as data, gaps.advising():
+            model = replace(study.fit(data, table.weights), features=tuple(table.features))
+        _note_choices(model, weights, isinstance(study.k, str))
+    main = model if k or not (out or varimax) else main_components(model)
+    title, rotation = Path(table.origin or file).name, main.varimax() if varimax else None
+    present(Analysis(title, model, table, notes, main, alpha, rotation), out, as_json)
 
 
-def present(model: PCAModel, table: Table, out: Path | None, as_json: bool = False) -> None:
-    """Write a model of the table to a folder, if there is one, and print it."""
-    model = replace(model, features=tuple(table.features))
-    if out is not None:
-        folder.write_pca(out, model, table)
+def present(analysis: Analysis, out: Path | None, as_json: bool = False) -> None:
+    """Write an analysis to a folder, if there is one, and print it."""
+    model, rotation = analysis.model, analysis.rotation
+    written = out and folder.write_pca(out, analysis)
     if as_json:
-        _print_json(model)
+        _print_json(model, **({"varimax": rotation._asdict()} if rotation else {}))
     else:
-        _print_variances(model)
-    if out is not None:
-        console.note(f"wrote {', '.join(folder.PCA_FILES)} to {out}")
+        console.print_table(*tables.variance_rows(model))
+        if rotation is not None:
+            for name, largest, share in tables.rotation_rows(rotation, analysis.table.features)[1]:
+                console.print_line(f"{name} ({share}): {largest}")
+        print(model.report)
+    if written:
+        console.note(f"wrote {', '.join(written)} to {out}")
 
 
-def _count_or_fraction(text: str) -> float:
+def _count(text: str) -> float | str:
+    """A count or a fraction; other text should name a rule."""
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
-        raise InputError(f"-k must be a count, or a fraction such as 0.9, not {text!r}") from None
+        counts.require_rule(text, "-k")
+        return text
 
 
-def _print_variances(model: PCAModel) -> None:
-    variances, shares = tables.variances(model), model.explained_variance_ratio
-    rows = zip(tables.component_names(len(shares)), variances, shares, shares.cumsum(), strict=True)
-    console.print_table(
-        ["Component", "Std. dev.", "Variance", "Share", "Cumulative"],
-        (
-            (name, f"{variance**0.5:#.7g}", f"{variance:#.7g}", f"{share:.1%}", f"{total:.1%}")
-            for name, variance, share, total in rows
-        ),
-    )
-    print(model.report)
+def _note_choices(model: PCAModel, weights: str | None, by_rule: bool) -> None:
+    gaps.note_treatment(model.gaps)
+    if weights is not None:
+        console.note(f"rows are weighted by {weights}, and count as {model.n_samples}")
+    if by_rule:
+        console.note(model.report.reason.partition(";")[0])
 
 
-def _print_json(model: PCAModel) -> None:
+def _print_json(model: PCAModel, **more: object) -> None:
     console.print_json(
         model.report,
         n_samples=model.n_samples,
@@ -98,4 +114,5 @@ def _print_json(model: PCAModel) -> None:
         explained_variance=tables.variances(model),
         explained_variance_ratio=model.explained_variance_ratio,
         components=model.components,
+        **more,
     )

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gpusvd.analysis import load
-from gpusvd.cli import console, options, reading
+from gpusvd.cli import console, gaps, options, reading
 from gpusvd.errors import InputError
 from gpusvd.export import tables
 from gpusvd.files import write_atomically
@@ -29,11 +29,14 @@ def transform(
     if out is not None:
         options.protect([model, file], out.parent, [out.name])
     fitted = load(model)
-    selection = selection._replace(label=label, features=fitted.features)
+    missing = fitted.gaps.missing
+    selection = selection._replace(label=label, features=fitted.features, gaps=missing != "raise")
     table = reading.read(file, selection, options.budget_for(memory))
     if "c" in (table.values.dtype.kind, fitted.components.dtype.kind):
         raise InputError("the scores are complex, which CSV cannot hold; transform from Python")
-    parts = tables.score_tables(fitted.projection().score_blocks(table.input), table.labels)
+    gaps.note_new_rows(table, missing)
+    blocks = fitted.projection()._replace(fills_empty=False).score_blocks(table.input)
+    parts = tables.score_tables(blocks, table.labels)
     if out is None:
         tables.write_csv(sys.stdout.buffer, parts)
         return

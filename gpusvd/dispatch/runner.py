@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -17,8 +18,10 @@ from gpusvd.errors import ConvergenceError, InputError
 from gpusvd.operands import Operand, operand_of
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.operand import Tally
-from gpusvd.operands.scaling import Scaling
 from gpusvd.solvers import SOLVERS, Goal, Solution, signs, stacks
+
+#: Takes more from the operand, and the solution on its backend, while the data is still there.
+Measure = Callable[[Operand, Solution], Any]
 
 
 class Outcome(NamedTuple):
@@ -26,20 +29,20 @@ class Outcome(NamedTuple):
 
     solution: Solution
     report: Report
-    #: Only if it was asked for.
-    scaling: Scaling | None
+    #: What the caller's `Measure` gave.
+    measured: Any
 
 
 def run(
-    request: Request, data: Input, with_scaling: bool = False, given: tuple[Any, ...] = ()
+    request: Request, data: Input, measure: Measure | None = None, given: tuple[Any, ...] = ()
 ) -> Outcome:
     """Plan and compute a request. `given` is what its solvers take beyond an operand and a goal."""
     work = _Work(request, data, given)
     try:
         if data.origin is None:
-            return _try_routes(work, with_scaling)
+            return _try_routes(work, measure)
         with data.naming_origin():
-            return _try_routes(work, with_scaling)
+            return _try_routes(work, measure)
     except BaseException as error:
         if work.card is not None:  # a notebook keeps the last traceback, and with it our arrays
             traceback.clear_frames(error.__traceback__)
@@ -48,7 +51,7 @@ def run(
         work.release()
 
 
-def _try_routes(work: "_Work", with_scaling: bool) -> Outcome:
+def _try_routes(work: "_Work", measure: Measure | None) -> Outcome:
     started, request = time.perf_counter(), work.request
     plan = plan_here(request)
     recovery = Recovery(request, plan.routes)
@@ -56,7 +59,7 @@ def _try_routes(work: "_Work", with_scaling: bool) -> Outcome:
         route = recovery.waiting.pop(0)
         failures = CPU.failures if route.room is None else cuda.Cuda.failures
         try:
-            found, scaling = work.attempt(route, with_scaling)
+            found, measured = work.attempt(route, measure)
         except InputError:
             raise
         except failures as error:
@@ -69,7 +72,7 @@ def _try_routes(work: "_Work", with_scaling: bool) -> Outcome:
         residual = max(float(found.residual), epsilon(request.dtype))
         seconds, passes = time.perf_counter() - started, work.tally.passes
         report = Report(route.backend, route.method, reason, residual, passes, seconds, abandoned)
-        return Outcome(found, report, scaling)
+        return Outcome(found, report, measured)
     tried = "; ".join(map(str, recovery.abandoned))
     if recovery.only_memory:
         raise MemoryError(f"every route ran out of memory ({tried})")
@@ -88,13 +91,14 @@ class _Work:
         self.card: int | None = None
         self.cap: memory.Cap | None = None
 
-    def attempt(self, route: Route, with_scaling: bool) -> tuple[Solution, Scaling | None]:
+    def attempt(self, route: Route, measure: Measure | None) -> tuple[Solution, Any]:
         """A route's result, where the input lives."""
         request, goal = self.request, self.request.goal
         if route.patience != goal.patience or route.precision != goal.precision:
             goal = goal._replace(
                 patience=route.patience, step_work=route.step_work, precision=route.precision
             )
+        self.tally.gram = None
         backend: Backend = CPU
         if route.room is not None:
             backend, self.card = cuda.Cuda(route.card, route.room), route.card
@@ -112,7 +116,7 @@ class _Work:
                 underflow.require_resolved(request, backend, self.data, found.values, self.operand)
             if request.task != "lstsq":
                 signs.apply(backend.xp, found)
-            return self._at_home(found, backend), self.operand.scaling if with_scaling else None
+            return self._at_home(found, backend), measure and measure(self.operand, found)
 
     def _capped(self, route: Route) -> AbstractContextManager[Any]:
         if route.room is None or self.request.memory is None:

@@ -1,1 +1,1 @@
-"""Results as tables and files."""
+"""Results as tables, files and a report."""

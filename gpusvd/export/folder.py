@@ -1,60 +1,58 @@
 """Write results into a folder."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from gpusvd.analysis import PCAModel
 from gpusvd.arrays import Array
 from gpusvd.backends import CPU, move
 from gpusvd.export import tables
+from gpusvd.export.analysis import Analysis
+from gpusvd.export.images import png
 from gpusvd.files import Writer, write_together
 from gpusvd.operands.chunked import is_dask
-from gpusvd.readers import Table
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from gpusvd.comparison.results import Comparison
 
-PCA_FILES = ("scores.csv", "loadings.csv", "variances.csv", "model.npz", "scree.png", "scores.png")
+PCA_FILES = (
+    *("report.html", "scores.csv", "loadings.csv", "variances.csv", "variables.csv", "rows.csv"),
+    *("model.npz", "scree.png", "scores.png"),
+)
+VARIMAX_FILE = "varimax.csv"
 COMPARISON_FILES = ("comparison.json", "comparison.png")
 
 
-def write_pca(folder: Path, model: PCAModel, table: Table) -> None:
-    """Write `PCA_FILES` for a model of the table. The scores go out a block at a time."""
-    from gpusvd import plot
+def write_pca(folder: Path, analysis: Analysis) -> list[str]:
+    """Write `PCA_FILES`, and name them. What concerns the rows goes out a block at a time."""
+    from gpusvd.export import report
+    from gpusvd.export.digest import Digest
 
-    rows, shown = plot.pca.rows_to_draw(model.n_samples), []
+    model, features, digest = analysis.model, analysis.table.features, Digest(analysis)
+    figures = cache(partial(report.figures, analysis, digest))
 
-    def blocks() -> Iterator[Array]:
-        start = 0
-        for scores in model.projection().score_blocks(table.input):
-            first, last = rows.searchsorted([start, start + len(scores)])
-            shown.append(scores[rows[first:last] - start, :2])
-            start += len(scores)
-            yield scores
+    def csv(parts: Iterable[list[tables.Column]]) -> Writer:
+        return partial(tables.write_csv, parts=parts)
 
-    def draw_scores(ax: "Axes") -> None:
-        (title, labels), wanted = table.label or ("", None), set(rows.tolist())
-        some = labels and [label for row, label in enumerate(labels) if row in wanted]
-        plot.pca.sampled_scores(
-            model, np.concatenate(shown), rows, model.n_samples, some, title, ax
-        )
-
-    writers: tuple[Writer, ...] = (
-        lambda stream: tables.write_csv(stream, tables.score_tables(blocks(), table.labels)),
-        lambda stream: tables.write_csv(stream, [tables.loading_table(model, table.features)]),
-        lambda stream: tables.write_csv(stream, [tables.variance_table(model)]),
-        model.write,
-        figure_writer(partial(plot.scree, model)),
-        figure_writer(draw_scores),
-    )
-    write_together(folder, dict(zip(PCA_FILES, writers, strict=True)))
+    # The figures and the report come after the tables of rows, which fill the digest.
+    writers: dict[str, Writer] = {
+        "scores.csv": csv(digest.score_tables()),
+        "rows.csv": csv(digest.row_tables()),
+        "loadings.csv": csv([tables.loading_table(model, features)]),
+        "variances.csv": csv([tables.variance_table(model)]),
+        "variables.csv": csv([tables.variable_table(model, features)]),
+        "model.npz": model.write,
+        "scree.png": lambda stream: stream.write(figures()["scree"]),
+        "scores.png": lambda stream: stream.write(figures()["scores"]),
+        "report.html": lambda to: to.write(report.page(analysis, digest, figures()).encode()),
+    }
+    if (rotation := analysis.rotation) is not None:
+        writers[VARIMAX_FILE] = csv([[("feature", features), *tables.rotated(rotation.loadings.T)]])
+    write_together(folder, writers)
+    return [name for name in (*PCA_FILES, VARIMAX_FILE) if name in writers]
 
 
 def write_comparison(folder: Path, comparison: "Comparison") -> None:
@@ -63,7 +61,7 @@ def write_comparison(folder: Path, comparison: "Comparison") -> None:
 
     writers: tuple[Writer, ...] = (
         lambda stream: stream.write(comparison.to_json().encode() + b"\n"),
-        figure_writer(partial(plot.accuracy_against_time, comparison), (8.5, 5)),
+        lambda stream: stream.write(png(partial(plot.accuracy_against_time, comparison), (8.5, 5))),
     )
     write_together(folder, dict(zip(COMPARISON_FILES, writers, strict=True)))
 
@@ -83,20 +81,3 @@ def _write_array(array: Array, stream: BinaryIO) -> None:
     held = array.persist()
     for block in held.to_delayed().ravel():
         stream.write(move(block.compute(), CPU).tobytes())
-
-
-def figure_writer(
-    draw: Callable[["Axes"], object], inches: tuple[float, float] = (7, 4.8)
-) -> Writer:
-    """Writes a figure as PNG."""
-
-    def write(stream: BinaryIO) -> None:
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=inches, layout="constrained")
-        draw(figure.subplots())
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from font")
-            figure.savefig(stream, format="png", dpi=150)
-
-    return write

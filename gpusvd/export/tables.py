@@ -2,48 +2,93 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import BinaryIO
 
+import numpy as np
+
 from gpusvd.analysis import PCAModel
+from gpusvd.analysis.diagnosis import Diagnosis
+from gpusvd.analysis.projection import component_names
+from gpusvd.analysis.rotation import Rotation
 from gpusvd.arrays import Array, slabs
 
+# Text takes many times the room of the numbers.
 ROWS_AT_ONCE = 1 << 15
+MOST_DETAILED = 5
+LEADING_FEATURES = 6
 
 #: A name, and labels or numbers.
 Column = tuple[str, list[str] | Array]
 
 
-def component_names(count: int) -> list[str]:
-    """PC1, PC2, ..."""
-    return [f"PC{number}" for number in range(1, count + 1)]
+class Labeller:
+    """Hands out a table's labels as its rows go by."""
+
+    def __init__(self, labels: Sequence[tuple[str, Iterable[str]]]) -> None:
+        self.cells = [(name, iter(column)) for name, column in labels]
+
+    def next(self, count: int) -> list[Column]:
+        """The labels of the next rows."""
+        return [(name, list(islice(cells, count))) for name, cells in self.cells]
 
 
-def score_table(scores: Array, labels: Sequence[Column]) -> list[Column]:
-    """One row per sample: its labels, then its scores."""
-    return [*labels, *zip(component_names(scores.shape[1]), scores.T, strict=True)]
+def by_component(values: Array, prefix: str = "") -> list[Column]:
+    """The columns of a matrix, named PC1, PC2, ... after a prefix."""
+    names = component_names(values.shape[1])
+    return [(prefix + name, column) for name, column in zip(names, values.T, strict=True)]
+
+
+def rotated(values: Array) -> list[Column]:
+    """The columns of a matrix, named RC1, RC2, ..."""
+    return [(f"RC{number}", column) for number, column in enumerate(values.T, 1)]
+
+
+def selected(table: Sequence[Column], keep: Array) -> list[Column]:
+    """The rows marked in `keep`."""
+    if keep.all():
+        return list(table)
+    return [(n, list(compress(c, keep)) if isinstance(c, list) else c[keep]) for n, c in table]
 
 
 def score_tables(
     blocks: Iterable[Array], labels: Sequence[tuple[str, Iterable[str]]]
 ) -> Iterator[list[Column]]:
-    """`score_table` of each block of scores."""
-    cells = [(name, iter(column)) for name, column in labels]
+    """For each run of rows: their labels, then their scores."""
+    labeller = Labeller(labels)
     for block in blocks:
-        # Text takes many times the room of the numbers.
         for rows in slabs(len(block), ROWS_AT_ONCE):
-            scores = block[rows]
-            yield score_table(scores, [(name, list(islice(c, len(scores)))) for name, c in cells])
+            yield [*labeller.next(len(block[rows])), *by_component(block[rows])]
+
+
+def row_table(rows: Diagnosis) -> list[Column]:
+    """What is known of each row beyond its scores."""
+    return [
+        *[("T2", rows.t2), ("Q", rows.q), ("flagged", rows.flagged)],
+        *by_component(rows.cos2[:, :MOST_DETAILED], "cos2_"),
+        *by_component(rows.contributions[:, :MOST_DETAILED], "contribution_"),
+    ]
 
 
 def loading_table(model: PCAModel, features: list[str]) -> list[Column]:
     """One row per feature: its weight in each unit-length component."""
-    return score_table(model.components.T, [("feature", features)])
+    return [("feature", features), *by_component(model.components.T)]
+
+
+def variable_table(model: PCAModel, features: list[str]) -> list[Column]:
+    """One row per feature: how it relates to the first components."""
+    first = model.leading(min(len(model.components), MOST_DETAILED))
+    return [
+        ("feature", features),
+        *by_component(first.correlations.T, "correlation_"),
+        *by_component(first.cos2.T, "cos2_"),
+        *by_component(first.contributions.T, "contribution_"),
+    ]
 
 
 def variances(model: PCAModel) -> Array:
     """The explained variances in double precision, since they may overflow float32."""
-    return (model.singular_values.astype(float) / (model.n_samples - 1) ** 0.5) ** 2
+    return model.deviations**2
 
 
 def variance_table(model: PCAModel) -> list[Column]:
@@ -57,6 +102,36 @@ def variance_table(model: PCAModel) -> list[Column]:
     ]
 
 
+def variance_rows(model: PCAModel) -> tuple[list[str], list[list[str]]]:
+    """The headings and rows of the variances, for reading."""
+    shares = model.explained_variance_ratio
+    spreads = _aligned(model.deviations), _aligned(variances(model))
+    percents = ([f"{share:.1%}" for share in column] for column in (shares, shares.cumsum()))
+    rows = zip(component_names(len(shares)), *spreads, *percents, strict=True)
+    return ["Component", "Std. dev.", "Variance", "Share", "Cumulative"], list(map(list, rows))
+
+
+def _aligned(values: Array) -> list[str]:
+    """Descending values with 7 digits or more; with equally many decimals if they are alike."""
+    if not 1e-4 < values[-1] <= values[0] < min(1e9, 1e5 * values[-1]):
+        return [f"{value:#.7g}" for value in values]
+    decimals = max(0, 6 - int(np.floor(np.log10(values[-1]))))
+    return [f"{value:.{decimals}f}" for value in values]
+
+
+def rotation_rows(rotation: Rotation, names: list[str]) -> tuple[list[str], list[list[str]]]:
+    """The headings and rows of the rotated components, for reading."""
+    loadings, _, shares = rotation
+    largest = (", ".join(f"{names[j]} {row[j]:+.3g}" for j in leading(row)) for row in loadings)
+    rows = [[f"RC{i + 1}", text, f"{shares[i]:.1%}"] for i, text in enumerate(largest)]
+    return ["Component", "Largest loadings", "Share"], rows
+
+
+def leading(weights: Array) -> Array:
+    """The features that weigh most."""
+    return np.argsort(-abs(weights), kind="stable")[:LEADING_FEATURES]
+
+
 def write_csv(stream: BinaryIO, parts: Iterable[Sequence[Column]]) -> None:
     """Write the parts of a table as UTF-8 CSV with one header, and numbers in full precision."""
     import pyarrow as pa
@@ -66,7 +141,7 @@ def write_csv(stream: BinaryIO, parts: Iterable[Sequence[Column]]) -> None:
         arrays = [
             pa.array(list(map(_as_text, values)), pa.string())
             if isinstance(values, list)
-            else values
+            else pa.array(values, from_pandas=True)  # NaN becomes an empty cell
             for _, values in columns
         ]
         table = pa.table(arrays, names=[_as_text(name) for name, _ in columns])

@@ -42,7 +42,11 @@ def svd(request: Request, data: Input) -> Outcome:
         scaling: Scaling | None = operand_of(CPU, data).scaling
         right, report = None, Report("cpu", "direct", "a QR of each block, and of their R", 0, 1, 0)
     else:
-        found, report, scaling = run(request._replace(goal=goal._replace(left=False)), data, True)
+        found, report, scaling = run(
+            request._replace(goal=goal._replace(left=False)),
+            data,
+            lambda operand, _: operand.scaling,
+        )
         right = found.right
     assert scaling is not None
     try:

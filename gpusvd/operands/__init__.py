@@ -23,12 +23,13 @@ def operand_of(
     """The caller's matrix as an operand on a backend."""
     kinds = {"dense": Dense, "sparse": SparseSource, "operator": ImplicitSource}
     kind, dtype = kinds[data.storage], backend.working_type(data.dtype)
+    options = (center, scale, tally, data.weights)
     if isinstance(data.array, Chunked):
-        return DaskOperand(DaskSource(data.array, dtype, data.names), center, scale, tally)
+        return DaskOperand(DaskSource(data.array, dtype, data.names), *options)
     if data.is_streamed:
-        return Operand(FileSource(backend, data.array, dtype, data.names), center, scale, tally)
+        return Operand(FileSource(backend, data.array, dtype, data.names), *options)
     if kind is Dense and backend is not CPU and home_of(data.array).place != backend.place:
         source = Streamed(backend, move(data.array, CPU), dtype, data.names)
-        return Operand(source, center, scale, tally)
+        return Operand(source, *options)
     here = kind(backend, move(data.array, backend), dtype, data.names)
-    return (ImplicitOperand if kind is ImplicitSource else Operand)(here, center, scale, tally)
+    return (ImplicitOperand if kind is ImplicitSource else Operand)(here, *options)

@@ -62,19 +62,32 @@ class DaskOperand(Operand):
         dtype: DType,
         *arrays: Array,
     ) -> Any:
+        return self._merged(self._begin(work), merge, affine, dtype, arrays)
+
+    def _merged(
+        self,
+        work: Work,
+        merge: Callable[[Any, Any], Any],
+        affine: Affine | None,
+        dtype: DType,
+        arrays: tuple[Array, ...],
+    ) -> Any:
         from dask import delayed
 
-        self.tally.passes += 1
         # As a task of its own, it is sent once rather than with every block.
         job = delayed(partial(on_block, work, affine, dtype, arrays), traverse=False)
         run = delayed(_call)
         return merged((run(job, block, rows) for rows, block in self.source.array.parts), merge)
 
     def _stack(self, work: Work, affine: Affine | None, dtype: DType, *arrays: Array) -> Array:
-        def as_list(*arguments: Any) -> list[Array]:
-            return [work(*arguments)]
+        work = self._begin(work)
+        return np.concatenate(
+            self._merged(partial(_as_list, work), list.__add__, affine, dtype, arrays)
+        )
 
-        return np.concatenate(self._fold(as_list, list.__add__, affine, dtype, *arrays))
+
+def _as_list(work: Work, *arguments: Any) -> list[Array]:
+    return [work(*arguments)]
 
 
 def _call(job: Callable[..., Any], *arguments: Any) -> Any:

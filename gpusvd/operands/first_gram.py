@@ -49,7 +49,7 @@ def first_gram(
         return None
     images, conjugate_sums = side[:, :-1], side[:, -1:]
     moments = (conjugate(backend.get(conjugate_sums))[:, 0], squares, factors)
-    found = scalings.from_moments(rows, source.dtype, shift, moments, center, scale)
+    found = scalings.from_moments(rows, rows, source.dtype, shift, moments, center, scale)
     if found.gain != 1:
         return None
     if center:

@@ -1,7 +1,6 @@
 """Turn what the caller passed into an array, or say why it cannot be decomposed."""
 
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
@@ -13,9 +12,9 @@ from gpusvd.arrays import Array, DType, slabs
 from gpusvd.backends import Backend, cuda, exchange
 from gpusvd.backends.exchange import Library
 from gpusvd.backends.sparse import Sparse, is_sparse
-from gpusvd.errors import InputError
+from gpusvd.errors import InputError, MissingValueError
 from gpusvd.operands.chunked import Chunked, is_dask
-from gpusvd.operands.frames import frame_values
+from gpusvd.operands.frames import frame_library, frame_values
 from gpusvd.operands.implicit import Implicit, is_operator
 from gpusvd.operands.stored import Stored
 
@@ -34,6 +33,8 @@ class Input(NamedTuple):
     library: Library | None = None
     #: The file that it came from, for error messages.
     origin: str | None = None
+    #: For PCA, on the host: a positive weight for each row, such that variances divide by rows - 1.
+    weights: Array | None = None
 
     @property
     def storage(self) -> Storage:
@@ -56,7 +57,7 @@ class Input(NamedTuple):
         a = self.array
         if not isinstance(a, Chunked) or 2 * a.size * a.itemsize > (budget or limits.free_bytes()):
             return self
-        return as_input(a.array.compute())._replace(names=self.names, origin=self.origin)
+        return self._replace(array=as_input(a.array.compute()).array)
 
     @contextmanager
     def naming_origin(self) -> Iterator[None]:
@@ -66,7 +67,7 @@ class Input(NamedTuple):
         except InputError as error:
             if self.origin is None:
                 raise
-            raise InputError(f"{self.origin}: {error}") from error
+            raise type(error)(f"{self.origin}: {error}") from error
 
     def hand_over(self, result: Array) -> Any:
         """A result as the kind of array that the caller passed."""
@@ -126,8 +127,7 @@ def _as_array(a: Any) -> Array:
         raise InputError(f"sparse input must be SciPy's or CuPy's, not {maker}'s; convert it")
     if isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
         raise InputError("the input has masked entries; fill or drop them first")
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(a, pandas.DataFrame):
+    if frame_library(a):
         return frame_values(a)
     try:
         return np.asarray(a)
@@ -145,7 +145,8 @@ def require_finite(
         *stack, row, column = (first_row + first, *others)
         place = f"row {row}, column {repr(names[column]) if names else column}"
         matrix = f" of matrix {stack}" if stack else ""
-        raise InputError(f"the input has {kind} at {place}{matrix} (counting from 0)")
+        failure = MissingValueError if kind == "NaN" else InputError
+        raise failure(f"the input has {kind} at {place}{matrix} (counting from 0)")
 
 
 def _first_not_finite(backend: Backend, a: Array) -> tuple[str, tuple[int, ...]] | None:

@@ -18,6 +18,7 @@ from gpusvd.operands.first_gram import Gram, first_gram
 from gpusvd.operands.passes import Work
 from gpusvd.operands.scaling import Scaling, make_affine
 from gpusvd.operands.source import Dense, Source
+from gpusvd.operands.weighting import Weighting
 
 
 @dataclass
@@ -25,21 +26,29 @@ class Tally:
     """Counts passes, across an operand, its transpose and the routes tried."""
 
     passes: int = 0
+    #: The last Gram matrix that was formed, which tells of the values that were not asked for.
+    gram: Array | None = None
 
 
 class Operand:
-    """A source's matrix, centred and scaled while it is read, and never copied.
+    """A source's matrix, centred, scaled and weighted while it is read, and never copied.
 
     Below, A is that matrix times `gain`. Each pass maps the backend's work over the row
     blocks and merges the results in order. The first pass refuses NaN and infinity.
     """
 
     def __init__(
-        self, source: Source, center: bool = False, scale: bool = False, tally: Tally | None = None
+        self,
+        source: Source,
+        center: bool = False,
+        scale: bool = False,
+        tally: Tally | None = None,
+        weights: Array | None = None,
     ) -> None:
         self.source, self.center, self.scale = source, center, scale
         self.backend, self.shape, self.dtype = source.backend, source.shape, source.dtype
         self.tally = tally or Tally()
+        self.weighting = None if weights is None else Weighting(weights[:, None] ** 0.5)
         self._scaling: Scaling | None = None
         self._needs_no_gain = False
 
@@ -72,6 +81,7 @@ class Operand:
         flipped = copy.copy(self)
         flipped.source, flipped.shape = self.source.transposed(), self.shape[::-1]
         flipped._affine = affine and affine.transposed()
+        flipped.weighting = self.weighting and Weighting(self.weighting.roots.T)
         return flipped
 
     def in_single(self) -> "Operand":
@@ -124,12 +134,14 @@ class Operand:
 
         # Scaling in the same pass takes more arithmetic, so it pays only if passes are slow.
         at_once = not self.scale or (self.center and self.source.is_slow)
-        at_once &= self._scaling is None
+        at_once &= self._scaling is None and self.weighting is None
         if at_once and (found := first_gram(self.source, sums, probes, self.center, self.scale)):
-            self._scaling = found[0]
-            return found[1]
-        gram, side, _ = sums(self._affine)
-        return Gram(gram, probes, side[:, :-1])
+            self._scaling, gram = found
+        else:
+            matrix, side, _ = sums(self._affine)
+            gram = Gram(matrix, probes, side[:, :-1])
+        self.tally.gram = gram.matrix
+        return gram
 
     def gram_of_product(self, right: Array) -> Array:
         """(A·right)ᴴ·(A·right) in double precision, without storing A·right."""
@@ -167,13 +179,36 @@ class Operand:
     def _each(
         self, work: Work, affine: Affine | None, dtype: DType, arrays: tuple[Array, ...]
     ) -> Iterator[tuple[slice, Any]]:
-        self.tally.passes += 1
+        work = self._begin(work)
         for rows, data in self.source.blocks():
             block = Block(data, dtype, affine and affine.rows(rows))
             yield rows, work(self.backend, block, rows, *arrays)
 
+    def _begin(self, work: Work) -> Work:
+        """Count a pass, and give the work that it does on each block."""
+        self.tally.passes += 1
+        return work if self.weighting is None else self.weighting.of(work)
+
     def _measure(self) -> Scaling:
         shift = scalings.first_shift(self.source, self.center or self.scale)
+        rows, moments = self.shape[0], self._moments_in_range(shift)
+        total = rows if self.weighting is None else self.weighting.total
+        # The sample knows nothing of weights, so the rows that count may lie far from the shift.
+        if (
+            self.weighting
+            and (self.center or self.scale)
+            and scalings.is_off_centre(total, moments)
+        ):
+            shift = shift + moments[0] / total / moments[2]
+            moments = self._moments_in_range(shift)
+        found = scalings.from_moments(
+            rows, total, self.dtype, shift, moments, self.center, self.scale
+        )
+        if not np.isfinite(found.norm):
+            raise InputError(f"the input's values are too large: its norm overflows {self.dtype}")
+        return found.without_gain() if self._needs_no_gain else found
+
+    def _moments_in_range(self, shift: Array) -> tuple[Array, Array, Array]:
         gains = np.ones(len(shift))
         sums, squares, peaks = self._moments(shift, gains)
         if not np.isfinite(squares).all():
@@ -181,15 +216,7 @@ class Operand:
         if ((peaks > 1e140) | ((peaks > 0) & (peaks < 1e-140))).any():
             gains = scalings.gain_for(peaks, wide_type(self.dtype))
             sums, squares, _ = self._moments(shift, gains)
-        moments = (sums, squares, gains)
-        found = scalings.from_moments(
-            self.shape[0], self.dtype, shift, moments, self.center, self.scale
-        )
-        if not np.isfinite(found.norm):
-            raise InputError(f"the input's values are too large: its norm overflows {self.dtype}")
-        return (
-            found._replace(gain=1.0, norm=found.norm / found.gain) if self._needs_no_gain else found
-        )
+        return sums, squares, gains
 
     def _moments(self, shift: Array, gains: Array) -> list[Array]:
         backend = self.backend

@@ -29,6 +29,13 @@ class Scaling(NamedTuple):
     gain: float
     #: The Frobenius norm of what passes see.
     norm: float
+    #: The norm of each column of that, if they were measured.
+    columns: Array | None = None
+
+    def without_gain(self) -> "Scaling":
+        """The same for passes that apply no gain."""
+        columns = None if self.columns is None else self.columns / self.gain
+        return self._replace(gain=1.0, norm=self.norm / self.gain, columns=columns)
 
     @property
     def mean(self) -> Array:
@@ -97,19 +104,29 @@ def _require_resolved(rows: Array, mean: Array, spread: Array) -> None:
         )
 
 
+def is_off_centre(total: float, moments: tuple[Array, Array, Array]) -> bool:
+    """Whether a mean is so far from its shift that the variance would lose digits."""
+    sums, squares, _ = moments
+    return bool((squared(sums) / total > 0.98 * squares).any())
+
+
 def from_moments(
     rows: int,
+    total: float,
     dtype: DType,
     shift: Array,
     moments: tuple[Array, Array, Array],
     center: bool,
     scale: bool,
 ) -> Scaling:
-    """The scaling, given the sums and sums of squares of (x - shift)·gains, and those gains."""
+    """The scaling, given the sums and sums of squares of (x - shift)·gains, and those gains.
+
+    `total` is the sum of the rows' weights.
+    """
     sums, squares, gains = moments
-    remainder = sums / rows / gains
-    spread = np.sqrt(np.maximum(squares - squared(sums) / rows, 0)) / gains
-    norms = spread if center else np.hypot(spread, abs(shift + remainder) * rows**0.5)
+    remainder = sums / total / gains
+    spread = np.sqrt(np.maximum(squares - squared(sums) / total, 0)) / gains
+    norms = spread if center else np.hypot(spread, abs(shift + remainder) * total**0.5)
     divisor = np.ones(len(shift))
     if scale:
         divisor = np.where(spread > 0, spread / max(rows - 1, 1) ** 0.5, 1.0)
@@ -119,7 +136,7 @@ def from_moments(
                 f"scale in {dtype}; multiply it by a large number first"
             )
     gain = float(gain_for((norms / divisor).max(), dtype))
-    norm = float(np.linalg.norm(norms / divisor * gain))
+    columns = norms / divisor * gain
     if not center:
         shift = remainder = np.zeros_like(shift)
-    return Scaling(shift, remainder, divisor, gain, norm)
+    return Scaling(shift, remainder, divisor, gain, float(np.linalg.norm(columns)), columns)

@@ -15,8 +15,8 @@ from gpusvd.backends import CPU, move
 from gpusvd.errors import InputError
 from gpusvd.linalg import svd
 from gpusvd.operands.inputs import Input, as_matrix
-from gpusvd.plot.pca import GREY, rows_to_draw
-from gpusvd.plot.style import COLOURS, prepared
+from gpusvd.plot.points import rows_to_draw
+from gpusvd.plot.style import COLOURS, GREY, prepared
 
 AXIS_COLOURS = COLOURS[3], COLOURS[2]
 # A letter that is unlike its own mirror image, as a line inside the unit circle.

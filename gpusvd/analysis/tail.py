@@ -1,0 +1,89 @@
+"""The variance that a PCA leaves out, which sets the noise level and the limit for Q."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, adjoint, epsilon, squared, wide_type
+from gpusvd.operands import Operand
+from gpusvd.solvers import Goal, Solution, check
+
+# Up to this many eigenvalues are computed. Beyond it, random probes estimate their sums.
+EXACT_SIZE = 256
+SMALL_ENTRIES = 1 << 22
+
+
+class Tail(NamedTuple):
+    """The sums θ₁, θ₂, θ₃ of the left-out variances, their squares and cubes, kept in range."""
+
+    #: √θ₁
+    deviation: float = 0.0
+    #: θ₂/θ₁² and θ₃/θ₁³
+    second: float = 1.0
+    third: float = 1.0
+
+    def including(self, deviations: Array) -> "Tail":
+        """With some more components, which have these standard deviations."""
+        if (whole := float(np.hypot.reduce([self.deviation, *deviations]))) == 0:
+            return self
+        own, more = (self.deviation / whole) ** 2, (deviations / whole) ** 2
+        second, third = self.second * own**2 + more @ more, self.third * own**3 + more @ more**2
+        return Tail(whole, float(second), float(third))
+
+
+class Statistics(NamedTuple):
+    """What interpreting a model needs beyond its components. All is on the host."""
+
+    #: The standard deviation of each scaled column; without centring, its root mean square.
+    columns: Array
+    tail: Tail
+    #: How many unweighted rows would give estimates as precise.
+    effective_samples: float
+
+
+def measure(operand: Operand, goal: Goal, found: Solution) -> Tail:
+    """The tail of the σ² beyond `found`. It takes a pass unless a Gram matrix is at hand."""
+    backend, (rows, columns), count = operand.backend, operand.shape, len(found.values)
+    if count >= (size := min(rows, columns)):
+        return Tail()
+    gram = operand.tally.gram
+    flips = rows < columns and operand.source.can_transpose
+    if gram is None and (size if flips else columns) <= _exact_size(rows * columns):
+        short = operand.transposed() if flips else operand
+        gram = short.normal_times(backend.xp.eye(size if flips else columns, dtype=operand.dtype))
+    if gram is not None and len(gram) <= EXACT_SIZE:
+        squares = np.linalg.eigvalsh(backend.get(gram))[::-1][count:size]
+        tail = Tail().including(np.maximum(squares, 0) ** 0.5)
+    else:
+        tail = _estimate(operand, goal, found, gram)
+    return tail._replace(deviation=tail.deviation / operand.gain)
+
+
+def _exact_size(entries: int) -> int:
+    return EXACT_SIZE if entries <= SMALL_ENTRIES else 32
+
+
+def _estimate(operand: Operand, goal: Goal, found: Solution, gram: Array | None) -> Tail:
+    backend, (rows, columns), wide = operand.backend, operand.shape, wide_type(operand.dtype)
+    assert found.right is not None
+    right, squares = found.right, (backend.get(found.values).astype(float) * operand.gain) ** 2
+    at_hand = gram is not None and len(gram) == columns
+    width = 64 if at_hand or rows * columns <= SMALL_ENTRIES else 16
+
+    def outside(z: Array) -> Array:
+        return z - right @ (adjoint(right) @ z.astype(right.dtype, copy=False))
+
+    z = outside(outside(check.probes(backend, goal, columns, operand.dtype, width)))
+    images = outside(gram @ z if at_hand else operand.normal_times(z)).astype(wide)
+    first = operand.scaling.norm**2 - squares.sum()
+    if first < epsilon(operand.dtype) ** 0.5 * squares[0]:  # the difference has cancelled
+        first = float((z.conj() * images).real.sum()) / width
+    if not first > 0:
+        return Tail()
+    products = backend.get(backend.inner(images, images)) / first**2
+    second = min(max(products.trace().real / width, 1 / min(rows, columns)), 1)
+    fourth = (squared(products).sum() - squared(products.diagonal()).sum()) / (width**2 - width)
+    # θ₃ lies between θ₂²/θ₁ and √(θ₂θ₄), which are close unless the tail is very uneven.
+    least, most = second**2, min((second * max(fourth, 0)) ** 0.5, second**1.5)
+    return Tail(math.sqrt(first), float(second), float(max(least, least**0.25 * most**0.75)))

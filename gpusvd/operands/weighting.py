@@ -1,0 +1,147 @@
+"""The passes over a matrix whose rows are weighted, written over the plain passes.
+
+A product takes the weights through its vectors, so that it keeps its kernel and a sparse block
+stays sparse. Other work gets weighted copies of a few rows at a time.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import Array, conjugate, real_type, slabs, squared, wide_type
+from gpusvd.backends import Backend, Block
+from gpusvd.backends.base import Moments
+from gpusvd.backends.sparse import Sparse
+from gpusvd.operands import passes
+from gpusvd.operands.passes import Work
+
+# Enough for the kernels to take a copy.
+COPY_ENTRIES = 9 << 18
+
+
+class Weighting(NamedTuple):
+    """The square roots of the weights, on the host: a column, or a row for the transpose."""
+
+    roots: Array
+
+    @property
+    def total(self) -> float:
+        """The sum of the weights."""
+        return float(squared(self.roots).sum())
+
+    def of(self, work: Work) -> Work:
+        """The work of a pass, done on the weighted matrix."""
+        return partial(_with_roots, WEIGHTED[work], self.roots) if work in WEIGHTED else work
+
+
+def _with_roots(
+    weighted: Work, roots: Array, backend: Backend, block: Block, rows: slice, *arrays: Array
+) -> Any:
+    own = backend.put(roots if roots.shape[1] > 1 else roots[rows])
+    return weighted(own, backend, block, rows, *arrays)
+
+
+def _sides(roots: Array) -> tuple[Array, Array]:
+    """What multiplies vectors that run down the rows, and those that run across the columns."""
+    return (1, roots.T) if roots.shape[1] > 1 else (roots, 1)
+
+
+def _times(roots: Array, backend: Backend, block: Block, _: slice, right: Array) -> Array:
+    down, across = _sides(roots)
+    product = backend.times(block, right * across)
+    product *= down
+    return product
+
+
+def _adjoint_times(roots: Array, backend: Backend, block: Block, rows: slice, left: Array) -> Array:
+    down, across = _sides(roots)
+    return backend.adjoint_times(block, (left[rows] * down).astype(block.dtype)) * across
+
+
+def _normal_times(roots: Array, backend: Backend, block: Block, rows: slice, right: Array) -> Array:
+    if roots.shape[1] > 1:
+        return backend.normal_times(block, right * roots.T) * roots.T
+    return backend.adjoint_times(block, _times(roots**2, backend, block, rows, right))
+
+
+def _dense(roots: Array, backend: Backend, block: Block, _: slice) -> Array:
+    return backend.dense(block) * roots.astype(real_type(block.dtype))
+
+
+def _copies(roots: Array, backend: Backend, block: Block) -> Iterator[tuple[Array, Block]]:
+    """The roots and the weighted rows of each slab."""
+    entries = backend.slab_bytes // 16 if backend.queues_work else COPY_ENTRIES
+    for rows in slabs(len(block.data), entries // block.data.shape[1]):
+        own = roots if roots.shape[1] > 1 else roots[rows]
+        yield own, Block.of(_dense(own, backend, block.rows(rows), rows))
+
+
+def _on_copies(
+    work: Work,
+    merge: Callable[[Backend, Any, Any], Any],
+    roots: Array,
+    backend: Backend,
+    block: Block,
+    rows: slice,
+    *arrays: Array,
+) -> Any:
+    parts = (work(backend, copy, rows, *arrays) for _, copy in _copies(roots, backend, block))
+    return reduce(partial(merge, backend), parts)
+
+
+def _triangular(roots: Array, backend: Backend, block: Block, _: slice) -> Array:
+    copies = _copies(roots, backend, block._replace(dtype=wide_type(block.dtype)))
+    return reduce(backend.merge_triangular, (backend.triangular(copy) for _, copy in copies))
+
+
+def _moments(roots: Array, backend: Backend, block: Block, _: slice) -> Moments:
+    block = block._replace(dtype=wide_type(block.dtype))
+    if isinstance(block.data, Sparse):
+        return _sparse_moments(roots, backend, block)
+    parts = (
+        (_sums(own, backend, copy), *backend.moments(copy)[1:])
+        for own, copy in _copies(roots, backend, block)
+    )
+    return reduce(backend.merge_moments, parts)
+
+
+def _sums(factors: Array, backend: Backend, block: Block) -> Array:
+    return conjugate(backend.adjoint_times(block, factors.astype(block.dtype)))[:, 0]
+
+
+def _sparse_moments(roots: Array, backend: Backend, block: Block) -> Moments:
+    """Squares are taken about zero and moved to the shift, unless a column's offset is large."""
+    x, dtype, affine = block
+    about_zero, shift = None, backend.xp.zeros(x.shape[1])
+    if affine is not None:
+        about_zero = affine._replace(shift=0 * affine.shift, remainder=0 * affine.remainder)
+        shift = (affine.shift * affine.factor)[0]
+    weighted = x.T.times_columns(backend.get(roots)[:, 0], dtype).T
+    _, squares, peaks = backend.moments(Block(weighted, dtype, about_zero))
+    sums = _sums(roots**2, backend, block)
+    squares = squares - 2 * (conjugate(shift) * sums).real - squared(shift) * squared(roots).sum()
+    found = (sums, squares, backend.xp.maximum(peaks, abs(shift)))
+    if affine is not None and len(x.offset.columns):
+        columns, dense = map(backend.put, x.offset)
+        own = Block(dense, np.dtype(dtype), affine.mapped(lambda part: part[:, columns]))
+        for whole, exact in zip(found, _moments(roots, backend, own, slice(None)), strict=True):
+            whole[columns] = exact
+    return found
+
+
+def _add(_: Backend, a: Array, b: Array) -> Array:
+    return a + b
+
+
+WEIGHTED: dict[Work, Work] = {
+    passes.dense: _dense,
+    passes.moments: _moments,
+    passes.times: _times,
+    passes.adjoint_times: _adjoint_times,
+    passes.normal_times: _normal_times,
+    passes.triangular: _triangular,
+    passes.gram: partial(_on_copies, passes.gram, passes.merge_grams),
+    passes.gram_of_product: partial(_on_copies, passes.gram_of_product, _add),
+}
