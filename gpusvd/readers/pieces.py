@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,20 +38,10 @@ class Parser:
     """Several threads may use one at a time."""
 
     def __init__(self, layout: Layout, wanted: Wanted, allows_text_rows: bool) -> None:
-        import pyarrow as pa
-        from pyarrow import csv
-
         self.layout, self.wanted, self.allows_text_rows = layout, wanted, allows_text_rows
         self._keys = [str(index) for index in range(layout.width)]
-        types = {str(index): pa.float64() for index in wanted.numbers}
-        # As text, so that labels such as 007 stay as they were written.
-        types |= {str(index): pa.string() for index in wanted.texts}
-        self._conversion = csv.ConvertOptions(
-            column_types=types,
-            include_columns=list(types),
-            null_values=[pad + cell for cell in layout.notation.missing for pad in ("", " ")],
-            decimal_point=layout.notation.decimal,
-        )
+        self._missing = [(pad + c).encode() for c in layout.notation.missing for pad in ("", " ")]
+        self._conversion = lru_cache(4)(partial(_conversion, wanted, layout.notation.decimal))
 
     def parse(self, text: bytes) -> Piece:
         """The piece, or `BadRow`."""
@@ -77,28 +68,21 @@ class Parser:
         from pyarrow import ArrowInvalid, csv
 
         delimiter, has_quotes = self.layout.delimiter, b'"' in text
-        if b"#" in text and (text.startswith(b"#") or b"\n#" in text or b"\r#" in text):
-            return None
-        if has_quotes and has_open_quote(text):
-            return None
-        if delimiter != SPACES and has_quotes and b' "' in text and self._pads_quotes(text):
+        if _may_have_comments(text) or (has_quotes and _has_odd_quotes(text, delimiter)):
             return None
         if delimiter == SPACES and not has_quotes:
             text = b"\n".join([b" ".join(line.split()) for line in text.splitlines()])
-        elif delimiter == SPACES and (b"  " in text or b"\t" in text or b"\n " in text):
-            return None
         reading = csv.ReadOptions(
             column_names=self._keys, use_threads=False, block_size=len(text) + 1
         )
         parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_quotes)
+        # Each word for a missing value costs Arrow time for every cell and memory for every column.
+        letters = {letter for letter in set(b"".join(self._missing)) if letter in text}
+        missing = tuple(filter(letters.issuperset, self._missing))
         try:
-            return csv.read_csv(_buffer(text), reading, parsing, self._conversion)
+            return csv.read_csv(_buffer(text), reading, parsing, self._conversion(missing))
         except ArrowInvalid:
             return None
-
-    def _pads_quotes(self, text: bytes) -> bool:
-        """Arrow takes a quotation mark after a space for an ordinary character."""
-        return self.layout.delimiter.encode() + b' "' in text or b'  "' in text
 
     def _carefully(self, text: bytes) -> Piece:
         layout, comments = self.layout, 0
@@ -144,6 +128,36 @@ class Parser:
                 raise BadRow(number, cause, index)
             values.append(value)
         return values
+
+
+def _may_have_comments(text: bytes) -> bool:
+    return b"#" in text and (text.startswith(b"#") or b"\n#" in text or b"\r#" in text)
+
+
+def _has_odd_quotes(text: bytes, delimiter: str) -> bool:
+    """Arrow lets a quotation stay open, and takes a mark after a space for any other character."""
+    if has_open_quote(text):
+        return True
+    if delimiter == SPACES:  # runs of them cannot be shortened, since some may be quoted
+        return any(run in text for run in (b"  ", b"\t", b"\n "))
+    return b" " in text and any(start in text for start in (f'{delimiter} "'.encode(), b'  "'))
+
+
+def _conversion(wanted: Wanted, decimal: str, missing: tuple[bytes, ...]) -> Any:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    types = dict.fromkeys(map(str, wanted.numbers), pa.float64())
+    # As text, so that labels such as 007 stay as they were written.
+    types |= dict.fromkeys(map(str, wanted.texts), pa.string())
+    return csv.ConvertOptions(
+        column_types=types,
+        include_columns=list(types),
+        null_values=missing,
+        true_values=[],
+        false_values=[],
+        decimal_point=decimal,
+    )
 
 
 def _buffer(text: bytes) -> Any:
