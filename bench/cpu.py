@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench import data, kinds, large, linalg
+from bench import command, data, kinds, large, linalg
 from bench.case import FLOATS, Builder, Case, cases
 from gpusvd.comparison import matrices
 
@@ -113,6 +113,7 @@ GROUPS: dict[str, dict[str, Builder]] = {
     "stacked-eigh": cases(stacked_eigh, (3, 8, 16), FLOATS),
     "jacobi": cases(jacobi, (256, 1000, 200), ("gaussian", "graded"), FLOATS),
     **large.GROUPS,
+    **command.GROUPS,
     **linalg.GROUPS,
     "small": cases(small, ("svd", "eigh"), (3, 64)) | cases(small, ("pca",), (200, 20_000)),
 }

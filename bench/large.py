@@ -26,7 +26,7 @@ def _rows(dtype: str, shrink: int) -> Array:
     return data.mixed_features((rows, 128), 0.5, dtype) + 1
 
 
-def _judge(x: Array) -> Any:
+def judge(x: Array) -> Any:
     """PCA's errors depend only on the centred matrix's triangular factor, which is small."""
 
     @cache
@@ -58,7 +58,7 @@ def streamed(dtype: str, shrink: int) -> Case:
         f"IncrementalPCA, {rows:,} rows": partial(incremental, rows) for rows in (4_000, 40_000)
     }
     ours = partial(gpusvd.pca, path, K, backend="cpu", memory=budget)
-    case = Case(label(x, f".npy, {budget / 1e6:.0f} MB budget"), 10, ours, peers, _judge(x))
+    case = Case(label(x, f".npy, {budget / 1e6:.0f} MB budget"), 10, ours, peers, judge(x))
     weakref.finalize(case, folder.cleanup)
     return case
 
@@ -79,7 +79,7 @@ def on_dask(dtype: str, shrink: int) -> Case:
             _, s, vh = dask.array.linalg.svd(fine - fine.mean(axis=0))
             return None, *dask.compute(s[:K], vh[:K])
 
-    return Case(label(x, "40 blocks"), 3, partial(gpusvd.pca, a, K), {"Dask": peer}, _judge(x))
+    return Case(label(x, "40 blocks"), 3, partial(gpusvd.pca, a, K), {"Dask": peer}, judge(x))
 
 
 GROUPS: dict[str, dict[str, Builder]] = {

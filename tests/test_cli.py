@@ -154,7 +154,7 @@ def test_out_and_transform(run, tmp_path):
     run("pca", "clean.csv", "-k", 2, "--scale", "--label", "name", "--out", "out")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(PCA_FILES)
     model = gpusvd.pca(NUMBERS, 2, scale=True)
-    tables = {name: rows_of((tmp_path / "out" / name).read_text()) for name in PCA_FILES[:3]}
+    tables = {name: rows_of((tmp_path / "out" / name).read_text()) for name in PCA_FILES[1:4]}
     assert tables["scores.csv"][0] == ["name", "PC1", "PC2"]
     expected = (model.transform(NUMBERS), model.components.T, model.singular_values[:, None])
     for rows, values in zip(tables.values(), expected, strict=True):

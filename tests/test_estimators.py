@@ -29,6 +29,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @both
+@pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
 @pytest.mark.parametrize(
     "check",
     [

@@ -70,7 +70,14 @@ def test_ratios_stay_within_the_scaled_total(on, method, dtype):
 @every_method
 @pytest.mark.parametrize(
     "x",
-    [np.full((9, 4), 2.5), np.zeros((9, 4)), np.zeros((4, 9)), normal(9, 1), normal(4, 9), np.eye(5)],
+    [
+        np.full((9, 4), 2.5),
+        np.zeros((9, 4)),
+        np.zeros((4, 9)),
+        normal(9, 1),
+        normal(4, 9),
+        np.eye(5),
+    ],
     ids=["constant", "zero", "wide zero", "one column", "wide", "identity"],
 )
 def test_degenerate_data(on, method, x):

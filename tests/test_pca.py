@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import sklearn.decomposition
 from sklearn.datasets import load_wine
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpusvd
 from gpusvd.comparison import matrices
@@ -211,9 +210,3 @@ def test_estimators_keep_column_names():
     fitted = gpusvd.PCA(2, scale=True).set_output(transform="pandas").fit(WINE)
     assert list(fitted.transform(WINE).columns) == ["pca0", "pca1"]
     assert fitted.model_.features == tuple(WINE.columns)
-
-
-@pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([gpusvd.PCA(), gpusvd.TruncatedSVD()])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)

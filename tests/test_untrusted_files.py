@@ -116,6 +116,8 @@ def test_a_header_that_claims_terabytes_is_refused_at_once(tmp_path, name, capsy
     else:
         path.write_text(banner.format("coordinate", "10000000 1000000 1000000000000"))
     started = time.process_time()
-    assert main(["transform", str(path), "x.csv"] if name == "model.npz" else ["pca", str(path)]) == 2
+    assert (
+        main(["transform", str(path), "x.csv"] if name == "model.npz" else ["pca", str(path)]) == 2
+    )
     assert time.process_time() - started < 1
     assert name in capsys.readouterr().err

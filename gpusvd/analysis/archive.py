@@ -53,7 +53,7 @@ def write(stream: BinaryIO, model: Mapping[str, Any]) -> None:
         header |= {"tail": measured.tail, "effective_samples": measured.effective_samples}
         arrays["column_deviations"] = measured.columns
     on_host = {name: move(array, CPU) for name, array in arrays.items() if array is not None}
-    np.savez(stream, header=json.dumps(header), **on_host)
+    np.savez(stream, header=json.dumps(header | {"arrays": list(on_host)}), **on_host)
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -77,7 +77,9 @@ def _fields(stored: Any, name: str) -> dict[str, Any]:
         raise InputError(
             f"{name} has format version {header['version']}; upgrade gpusvd to read it"
         )
-    arrays = {key: stored[key] for key in (*REQUIRED, *(OPTIONAL.keys() & stored.keys()))}
+    # An optional array must not be lost to damage in the archive's own list of them.
+    listed = {key: stored[key] for key in (*REQUIRED, *header.get("arrays", stored))}
+    arrays = {key: array for key, array in listed.items() if key in REQUIRED | OPTIONAL}
     features = tuple(map(str, header["features"] or ())) or None
     gaps = Gaps(*header.get("gaps", ()))
     if gaps.missing == "impute":
