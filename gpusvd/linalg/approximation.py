@@ -3,6 +3,7 @@
 import math
 import numbers
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -11,7 +12,7 @@ import numpy as np
 from gpusvd.arrays import adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import home_of
 from gpusvd.dispatch import How, Report, checked_count, make_request, run
-from gpusvd.errors import InputError
+from gpusvd.errors import ConvergenceError, InputError
 from gpusvd.linalg import arguments
 from gpusvd.linalg.decompositions import empty_outcome
 from gpusvd.linalg.remainder import Remainder
@@ -91,9 +92,10 @@ def _of_rank(data: Input, k: int | None, how: How) -> list[_Attempt]:
     first = _attempt(data, remainder, Goal(k), how)
     # Where little is left, the usual tolerance could be most of it.
     harmless = max(HARMLESS * first.error, contract.FLOOR * epsilon(data.dtype))
-    if first.report.residual <= harmless or how.get("tol") is not None:
-        return [first]
-    return [first, _attempt(data, remainder, Goal(k), {**how, "tol": 0.0})]
+    if first.report.residual > harmless and how.get("tol") is None:
+        with suppress(ConvergenceError):  # the first is within the contract all the same
+            return [first, _attempt(data, remainder, Goal(k), {**how, "tol": 0.0})]
+    return [first]
 
 
 def _within(data: Input, error: float, how: How) -> list[_Attempt]:
@@ -108,11 +110,21 @@ def _within(data: Input, error: float, how: How) -> list[_Attempt]:
     rounding = SHARE_ROUNDING * epsilon(data.dtype)
     share = 1 - max(target**2 - rounding, rounding)
     attempts = [_attempt(data, remainder, Goal(most, share), how)]
-    while (last := attempts[-1]).error > target and (count := len(last.found.values)) < most:
+    while (last := attempts[-1]).error > target and len(last.found.values) < most:
         # What has been factorized whole once had better not be again and again.
-        count = most if last.report.method == "direct" else min(most, 2 * count + 4)
+        count = most if last.report.method == "direct" else min(most, _next_count(last, target))
         attempts.append(_attempt(data, remainder, Goal(count), how))
     return [*attempts[:-1], _trimmed(last, remainder, target)]
+
+
+def _next_count(attempt: _Attempt, target: float) -> int:
+    """Twice as many triplets; or fewer, if the values' decay so far says that those will do."""
+    values = home_of(attempt.found.values).get(attempt.found.values).astype(np.float64)
+    count = more = len(values)
+    if count >= 8 and values[count // 2] > values[-1] > 0:
+        decay = math.log(values[count // 2] / values[-1]) / (count - 1 - count // 2)
+        more = min(count, max(count // 4, int(1.2 * math.log(attempt.error / target) / decay)))
+    return count + more + 4
 
 
 def _trimmed(attempt: _Attempt, remainder: Remainder, target: float) -> _Attempt:

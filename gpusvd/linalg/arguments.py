@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,9 @@ def as_array(a: Any) -> Any:
     """A scalar or a vector as a NumPy or CuPy array. Anything larger is left as it is."""
     if exchange.is_foreign(a):
         return exchange.native(a) if a.ndim < 2 else a
-    is_short = cuda.card_of(a) is None and not hasattr(a, "tocsr") and _dimensions(a) < 2
-    return np.asarray(a) if is_short else a
+    if isinstance(a, np.ndarray | str | os.PathLike) or hasattr(a, "tocsr"):
+        return a
+    return np.asarray(a) if cuda.card_of(a) is None and _dimensions(a) < 2 else a
 
 
 def _dimensions(a: Any) -> int:

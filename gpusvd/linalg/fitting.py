@@ -1,7 +1,5 @@
 """Linear least squares, with NumPy's calling conventions."""
 
-import math
-import numbers
 from typing import Any, Unpack
 
 import numpy as np
@@ -32,14 +30,14 @@ def lstsq(a: Any, b: Any, rcond: float | None = None, **how: Unpack[How]) -> Lst
     """
     data = arguments.dense_input(a, how, "lstsq")
     request, home = lstsq_request(data, how), home_of(data.array)
-    if rcond is not None and not (isinstance(rcond, numbers.Real) and not math.isnan(rcond)):
-        raise InputError(f"rcond must be None or a number, not {rcond!r}")
+    if rcond is not None:
+        rcond = _number(rcond, data)
     sides, is_vector = _right_hand_sides(b, request.shape, how)
     (rows, columns), count = request.shape, sides.array.shape[1]
     dtype = np.result_type(data.dtype, sides.dtype)
     with home.session(sides.array.shape):
         b, gains = _prepared(home, sides, request.dtype)
-    found, report = _solve(request, data, b, None if rcond is None else float(rcond), how)
+    found, report = _solve(request, data, b, rcond, how)
     with home.session(sides.array.shape):
         x, squares = _restored(found, gains, count, dtype)
     has_residuals = found.rank == columns < rows
@@ -61,6 +59,13 @@ def lstsq_request(data: Input, how: How) -> Request:
     if shape[0] < shape[1]:
         return make_request("svd", data, Goal(), how)
     return make_request("lstsq", data, Goal(shape[1], left=False), how)
+
+
+def _number(rcond: Any, data: Input) -> float:
+    value = arguments.threshold(rcond, "rcond", data)
+    if np.ndim(value) > 1:
+        raise InputError(f"rcond must be one number, not {rcond!r}")
+    return value if isinstance(value, float) else float(value[0])
 
 
 def _right_hand_sides(b: Any, shape: tuple[int, ...], how: How) -> tuple[Input, bool]:

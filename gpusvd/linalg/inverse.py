@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, adjoint, epsilon
+from gpusvd.arrays import Array, DType, adjoint, conjugate, epsilon
 from gpusvd.backends import Block, home_of
 from gpusvd.dispatch import How
 from gpusvd.errors import InputError
@@ -19,6 +19,8 @@ Missing = Enum("Missing", "MISSING")
 DEFAULT_RCOND = 1e-15
 # Columns whose sizes differ by more than this factor are brought to one size first.
 MOST_UNEVEN = 32
+# In units of ε·σ₁: the largest that a value of zero can come out.
+MOST_NOISE = 1000
 
 
 def pinv(
@@ -83,6 +85,8 @@ def _of_matrix(data: Input, cutoff: Array, dtype: DType, how: How) -> Array:
         units = _units(home.get(sizes[2]))
         tall = tall if units is None else tall / home.put(np.where(units > 0, units, 1))
     factors = svd(Input(tall, data.dtype), full_matrices=False, **how)
+    with home.session(tall.shape):
+        _correct_noise(tall, factors)
     if units is None:
         with home.session(factors.Vh.shape):
             core = _core_inverse(factors, cutoff, dtype)
@@ -91,6 +95,22 @@ def _of_matrix(data: Input, cutoff: Array, dtype: DType, how: How) -> Array:
     with home.session(tall.shape):
         inverse = adjoint(home.times(Block.of(factors.U), adjoint(core), out=factors.U))
     return inverse.T if is_wide else inverse
+
+
+def _correct_noise(a: Array, factors: SVDResult) -> None:
+    """Replace, in place, the tiny values that uᴴ·A·v shows to be mostly the SVD's own rounding.
+
+    On very regular matrices that rounding is above the default cutoff, and would be inverted.
+    """
+    (left, values, rows), home = factors, home_of(a)
+    shares = home.get(values / values[0]) / epsilon(values.dtype)
+    doubtful = slice(int((shares > MOST_NOISE).sum()), int((shares > 1).sum()))
+    if doubtful.start < doubtful.stop:
+        images = home.times(Block(a, left.dtype), adjoint(rows[doubtful]))
+        measured = abs((conjugate(left[:, doubtful]) * images).sum(axis=0))
+        values[doubtful] = home.xp.where(
+            2 * measured < values[doubtful], measured, values[doubtful]
+        )
 
 
 def _units(peaks: Array) -> Array | None:

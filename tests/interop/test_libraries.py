@@ -216,3 +216,23 @@ def test_compare_takes_a_tensor_and_runs_pytorch(device, monkeypatch):
         assert found[name].digits > 5
     assert 1 < found["PyTorch lowrank"].digits < found["PyTorch svd"].digits
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_what_is_built_on_the_decompositions(library):
+    x, b, square = library.put(A), library.put(A[:, 0].copy()), library.put(A[:12])
+    fit, plane = gpusvd.lstsq(x, b), gpusvd.fit_subspace(x, 2)
+    solution, inverse, condition, rank, values, product, normals = library.get(
+        fit.x,
+        gpusvd.pinv(x),
+        gpusvd.cond(x),
+        gpusvd.matrix_rank(x),
+        gpusvd.eigvals(square),
+        gpusvd.low_rank(x, 12).reconstruct(),
+        plane.normals,
+    )
+    np.testing.assert_allclose(solution, np.eye(12)[0], atol=1e-5)
+    np.testing.assert_allclose(inverse @ A, np.eye(12), atol=1e-3)
+    np.testing.assert_allclose(condition, np.linalg.cond(A), 1e-5)
+    np.testing.assert_allclose(values.sum(), np.trace(A[:12]), 1e-3)
+    np.testing.assert_allclose(product, A, atol=1e-4 * abs(A).max())
+    assert (rank, normals.shape) == (np.linalg.matrix_rank(A), (10, 12))
