@@ -89,8 +89,7 @@ def test_repeated_or_sensitive_values_are_no_defect(on, a):
 
 
 def test_residuals_that_balancing_ruins_are_mended(on):
-    a = np.diag([1.0, 2, 3, 4]) + np.eye(4, k=1)
-    a[3, 0] = 1e-32
+    a = np.array([[0, 1, 0], [1e-12, 2, 1e-20], [1, 1e-20, 1e-12]])  # LAPACK alone leaves 5e-5
     assert residual(a, *on.get(*gpusvd.eig(on.put(a)))) < 1e-14
 
 

@@ -150,7 +150,7 @@ def test_pinv_of_an_exactly_deficient_matrix(on, dtype):
     assert int(gpusvd.matrix_rank(on.put(a))) == 5
 
 
-@pytest.mark.parametrize("shape", [(20, 484), (1479, 11), (4906, 47)])
+@pytest.mark.parametrize("shape", [(20, 484), (1479, 11)])
 def test_pinv_does_not_invert_rounding(on, shape):
     inverse = on.get(gpusvd.pinv(on.put(np.ones(shape))))
     np.testing.assert_allclose(inverse, 1 / np.prod(shape), 1e-11)

@@ -19,6 +19,7 @@ from gpusvd.linalg.remainder import Remainder
 from gpusvd.linalg.results import LowRank
 from gpusvd.operands.inputs import Input, as_matrix
 from gpusvd.solvers import Goal, Solution, contract
+from gpusvd.solvers.randomized import FIRST_GUESS
 
 # The vectors' own errors add to the approximation's in squares, so this share of it is harmless.
 HARMLESS = 1e-2
@@ -106,10 +107,10 @@ def _within(data: Input, error: float, how: How) -> list[_Attempt]:
         data = data._replace(dtype=wide_type(data.dtype))
     if how.get("tol") is None:
         how = {**how, "tol": min(contract.default_tol(data.dtype), HARMLESS * target)}
-    # A share of ‖A‖² cannot tell small errors apart, so it only makes the first guess.
-    rounding = SHARE_ROUNDING * epsilon(data.dtype)
-    share = 1 - max(target**2 - rounding, rounding)
-    attempts = [_attempt(data, remainder, Goal(most, share), how)]
+    # The solvers can aim at a share of ‖A‖², unless what it leaves is lost in its rounding.
+    rest = target**2 - SHARE_ROUNDING * epsilon(data.dtype)
+    goal = Goal(most, 1 - rest) if 2 * rest > target**2 else Goal(min(most, FIRST_GUESS))
+    attempts = [_attempt(data, remainder, goal, how)]
     while (last := attempts[-1]).error > target and len(last.found.values) < most:
         # What has been factorized whole once had better not be again and again.
         count = most if last.report.method == "direct" else min(most, _next_count(last, target))
@@ -118,12 +119,12 @@ def _within(data: Input, error: float, how: How) -> list[_Attempt]:
 
 
 def _next_count(attempt: _Attempt, target: float) -> int:
-    """Twice as many triplets; or fewer, if the values' decay so far says that those will do."""
+    """Four times as many triplets, or fewer if the decay so far says that those will do."""
     values = home_of(attempt.found.values).get(attempt.found.values).astype(np.float64)
-    count = more = len(values)
+    count, more = len(values), 3 * len(values)
     if count >= 8 and values[count // 2] > values[-1] > 0:
         decay = math.log(values[count // 2] / values[-1]) / (count - 1 - count // 2)
-        more = min(count, max(count // 4, int(1.2 * math.log(attempt.error / target) / decay)))
+        more = min(more, max(count // 4, int(1.2 * math.log(attempt.error / target) / decay)))
     return count + more + 4
 
 
