@@ -3,6 +3,7 @@
 import math
 import numbers
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -11,13 +12,14 @@ import numpy as np
 from gpusvd.arrays import adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import home_of
 from gpusvd.dispatch import How, Report, checked_count, make_request, run
-from gpusvd.errors import InputError
+from gpusvd.errors import ConvergenceError, InputError
 from gpusvd.linalg import arguments
 from gpusvd.linalg.decompositions import empty_outcome
 from gpusvd.linalg.remainder import Remainder
 from gpusvd.linalg.results import LowRank
 from gpusvd.operands.inputs import Input, as_matrix
 from gpusvd.solvers import Goal, Solution, contract
+from gpusvd.solvers.randomized import FIRST_GUESS
 
 # The vectors' own errors add to the approximation's in squares, so this share of it is harmless.
 HARMLESS = 1e-2
@@ -91,9 +93,10 @@ def _of_rank(data: Input, k: int | None, how: How) -> list[_Attempt]:
     first = _attempt(data, remainder, Goal(k), how)
     # Where little is left, the usual tolerance could be most of it.
     harmless = max(HARMLESS * first.error, contract.FLOOR * epsilon(data.dtype))
-    if first.report.residual <= harmless or how.get("tol") is not None:
-        return [first]
-    return [first, _attempt(data, remainder, Goal(k), {**how, "tol": 0.0})]
+    if first.report.residual > harmless and how.get("tol") is None:
+        with suppress(ConvergenceError):  # the first is within the contract all the same
+            return [first, _attempt(data, remainder, Goal(k), {**how, "tol": 0.0})]
+    return [first]
 
 
 def _within(data: Input, error: float, how: How) -> list[_Attempt]:
@@ -104,15 +107,25 @@ def _within(data: Input, error: float, how: How) -> list[_Attempt]:
         data = data._replace(dtype=wide_type(data.dtype))
     if how.get("tol") is None:
         how = {**how, "tol": min(contract.default_tol(data.dtype), HARMLESS * target)}
-    # A share of ‖A‖² cannot tell small errors apart, so it only makes the first guess.
-    rounding = SHARE_ROUNDING * epsilon(data.dtype)
-    share = 1 - max(target**2 - rounding, rounding)
-    attempts = [_attempt(data, remainder, Goal(most, share), how)]
-    while (last := attempts[-1]).error > target and (count := len(last.found.values)) < most:
+    # The solvers can aim at a share of ‖A‖², unless what it leaves is lost in its rounding.
+    rest = target**2 - SHARE_ROUNDING * epsilon(data.dtype)
+    goal = Goal(most, 1 - rest) if 2 * rest > target**2 else Goal(min(most, FIRST_GUESS))
+    attempts = [_attempt(data, remainder, goal, how)]
+    while (last := attempts[-1]).error > target and len(last.found.values) < most:
         # What has been factorized whole once had better not be again and again.
-        count = most if last.report.method == "direct" else min(most, 2 * count + 4)
+        count = most if last.report.method == "direct" else min(most, _next_count(last, target))
         attempts.append(_attempt(data, remainder, Goal(count), how))
     return [*attempts[:-1], _trimmed(last, remainder, target)]
+
+
+def _next_count(attempt: _Attempt, target: float) -> int:
+    """Four times as many triplets, or fewer if the decay so far says that those will do."""
+    values = home_of(attempt.found.values).get(attempt.found.values).astype(np.float64)
+    count, more = len(values), 3 * len(values)
+    if count >= 8 and values[count // 2] > values[-1] > 0:
+        decay = math.log(values[count // 2] / values[-1]) / (count - 1 - count // 2)
+        more = min(more, max(count // 4, int(1.2 * math.log(attempt.error / target) / decay)))
+    return count + more + 4
 
 
 def _trimmed(attempt: _Attempt, remainder: Remainder, target: float) -> _Attempt:
