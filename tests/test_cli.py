@@ -120,7 +120,7 @@ def test_ways_to_save_one_table(run, tmp_path, text):
         ("", [], "empty"),
         ("a,b\n", [], "at least 2 rows"),
         (CLEAN.replace("10", "ten"), [], "row 2, column 'b' has 'ten'"),
-        (CLEAN.replace("40", ""), [], "row 3, column 'b' has a missing value"),
+        (CLEAN.replace("40", ""), ["--missing", "raise"], "row 3, column 'b' has a missing value"),
         (CLEAN.replace("40", "inf"), [], "not a finite number"),
         (CLEAN.replace("0,", "0%,"), [], "'20%'"),
         (CLEAN + "Total,9,100,23\n", [], "sums the others"),
