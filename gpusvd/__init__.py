@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.linalg import LinAlgError
 
-from gpusvd.analysis import PCAModel, load, pca
 from gpusvd.dispatch import Plan, Report
 from gpusvd.errors import BackendError, BackendWarning, ConvergenceError, InputError
 from gpusvd.linalg import (
@@ -29,12 +28,13 @@ from gpusvd.linalg import (
     svd,
     svdvals,
 )
-from gpusvd.planning import plan
 
 if TYPE_CHECKING:
+    from gpusvd.analysis import PCAModel, load, pca
     from gpusvd.analysis.estimators import PCA, TruncatedSVD
     from gpusvd.comparison.contest import compare
     from gpusvd.comparison.results import Comparison
+    from gpusvd.planning import plan
 
 __version__ = "0.1.0"
 __all__ = [
@@ -73,16 +73,24 @@ __all__ = [
     "svd",
     "svdvals",
 ]
-# These are imported on first use, since they bring scikit-learn or psutil.
+# These are imported on first use, so that a program pays only for the parts that it needs.
 _LATER = {
-    "PCA": "analysis.estimators",
-    "TruncatedSVD": "analysis.estimators",
+    **dict.fromkeys(("pca", "load", "PCAModel"), "analysis"),
+    **dict.fromkeys(("PCA", "TruncatedSVD"), "analysis.estimators"),
+    "plan": "planning",
     "Comparison": "comparison.results",
     "compare": "comparison.contest",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LATER:
-        return getattr(importlib.import_module(f"gpusvd.{_LATER[name]}"), name)
-    raise AttributeError(f"module 'gpusvd' has no attribute {name!r}")
+    if name == "plot":
+        return importlib.import_module("gpusvd.plot")
+    if name not in _LATER:
+        raise AttributeError(f"module 'gpusvd' has no attribute {name!r}")
+    found = globals()[name] = getattr(importlib.import_module(f"gpusvd.{_LATER[name]}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "plot"})

@@ -3,8 +3,6 @@
 import json
 import math
 import os
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, BinaryIO, get_args
@@ -30,10 +28,6 @@ REQUIRED = {
 }
 FILLER = {"filler_basis": "rn", "filler_mean": "n", "filler_scale": "n"}
 OPTIONAL = {"whitening": "k", "column_deviations": "n", **FILLER}
-DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
-    *(KeyError, IndexError, TypeError, ValueError, MemoryError, SyntaxError),
-)
 
 
 def write(stream: BinaryIO, model: Mapping[str, Any]) -> None:
@@ -65,7 +59,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                 return _fields(stored, name)
         except InputError:
             raise
-        except (OSError, *DAMAGE) as error:
+        except Exception as error:  # the zip, zlib, NumPy and JSON readers each have their own
             raise InputError(f"{name} is not a gpusvd model, or is damaged: {error}") from error
 
 

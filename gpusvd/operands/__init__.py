@@ -25,7 +25,7 @@ def operand_of(
     kind, dtype = kinds[data.storage], backend.working_type(data.dtype)
     options = (center, scale, tally, data.weights)
     if isinstance(data.array, Chunked):
-        return DaskOperand(DaskSource(data.array, dtype, data.names), *options)
+        return DaskOperand(DaskSource(CPU, data.array, dtype, data.names), *options)
     if data.is_streamed:
         return Operand(FileSource(backend, data.array, dtype, data.names), *options)
     if kind is Dense and backend is not CPU and home_of(data.array).place != backend.place:

@@ -1,6 +1,5 @@
 """The passes over a Dask array. The solver runs here, and the work on each block where it lies."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpusvd.arrays import Array, DType
-from gpusvd.backends import CPU, Affine, Backend, Block, home_of
+from gpusvd.backends import Affine, Backend, Block, home_of
 from gpusvd.errors import InputError
 from gpusvd.operands.chunked import Chunked, merged
 from gpusvd.operands.file_source import slow_width
-from gpusvd.operands.inputs import Names, as_input
+from gpusvd.operands.inputs import as_input
 from gpusvd.operands.operand import Operand
 from gpusvd.operands.passes import Work
 from gpusvd.operands.source import Source, spread_rows
@@ -20,16 +19,12 @@ from gpusvd.operands.source import Source, spread_rows
 SAMPLE_BLOCKS = 4
 
 
-class DaskSource:
+class DaskSource(Source):
     """Its blocks may be NumPy's, SciPy's or CuPy's. They are never fetched."""
 
-    spare_bytes = math.inf
+    array: Chunked
     is_slow = True
     can_transpose = False
-
-    def __init__(self, array: Chunked, dtype: DType, names: Names | None = None) -> None:
-        self.backend: Backend = CPU
-        self.array, self.dtype, self.names, self.shape = array, dtype, names, array.shape
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         raise NotImplementedError("`DaskOperand` sends the work to the blocks")
@@ -43,10 +38,7 @@ class DaskSource:
         return np.concatenate(compute(*(delayed(_sample)(parts[i][1], each) for i in places)))
 
     def krylov_width(self) -> int:
-        return slow_width(CPU.krylov_width(self.dtype), self.shape[1])
-
-    def transposed(self) -> Source:
-        raise NotImplementedError("see `can_transpose`")
+        return slow_width(super().krylov_width(), self.shape[1])
 
 
 class DaskOperand(Operand):

@@ -1,14 +1,11 @@
 """A `Stored` matrix as a source of blocks."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType
-from gpusvd.backends import Backend
+from gpusvd.arrays import Array
 from gpusvd.backends.sparse import Sparse
-from gpusvd.operands.inputs import Names
 from gpusvd.operands.source import Source
 from gpusvd.operands.stored import MOST_BLOCK_BYTES, Stored
 
@@ -23,18 +20,12 @@ def slow_width(usual: int, columns: int, block_bytes: int = MOST_BLOCK_BYTES) ->
     return max(usual, min(SLOW_WIDTH, fitting // 16 * 16))
 
 
-class FileSource:
+class FileSource(Source):
     """Every pass reads the file again."""
 
-    spare_bytes = math.inf
+    array: Stored
     is_slow = True
     can_transpose = False
-
-    def __init__(
-        self, backend: Backend, array: Stored, dtype: DType, names: Names | None = None
-    ) -> None:
-        self.backend, self.array, self.dtype, self.names = backend, array, dtype, names
-        self.shape = array.shape
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         for rows, block in self.array.ahead():
@@ -49,10 +40,7 @@ class FileSource:
         return np.concatenate(runs if self.array.stored is None else [r.toarray() for r in runs])
 
     def krylov_width(self) -> int:
-        usual = self.backend.krylov_width(self.dtype)
+        usual = super().krylov_width()
         if self.backend.queues_work:
             return usual
         return slow_width(usual, self.shape[1], self.array.block_bytes)
-
-    def transposed(self) -> Source:
-        raise NotImplementedError("see `can_transpose`")

@@ -1,8 +1,8 @@
 """Where an operand's row blocks come from."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Protocol, Self
 
 import numpy as np
 
@@ -13,58 +13,48 @@ from gpusvd.operands.inputs import Names
 LEAST_SPARE_BYTES = 1 << 24
 
 
-class Source(Protocol):
-    """Row blocks on one backend. A new kind of input implements this and nothing else."""
+class Source(ABC):
+    """Row blocks on one backend. A new kind of input extends this and nothing else."""
 
-    backend: Backend
-    shape: tuple[int, ...]
-    #: The type to compute in; blocks may be stored in a narrower one.
-    dtype: DType
-    names: Names | None
     #: What a solver should take at most beyond its result, in bytes.
-    spare_bytes: float
-    #: Whether fetching the blocks takes longer than a pass's arithmetic.
-    is_slow: bool
-    #: If not, a wide matrix is solved as it is, and `transposed` is never called.
-    can_transpose: bool
-
-    def blocks(self) -> Iterator[tuple[slice, Array]]:
-        """Each block with the rows that it covers, in order. One is valid until the next comes."""
-
-    def sample(self, count: int) -> Array:
-        """About `count` rows from all over the matrix, on the host."""
-
-    def krylov_width(self) -> int:
-        """How many vectors an iteration should multiply at a time."""
-
-    def transposed(self) -> "Source":
-        """The source of the transpose."""
-
-
-class Dense:
-    """An array in the backend's memory. It is one block, which the backend shares out."""
-
     spare_bytes = math.inf
+    #: Whether fetching the blocks takes longer than a pass's arithmetic.
     is_slow = False
+    #: If not, a wide matrix is solved as it is, and `transposed` is never called.
     can_transpose = True
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None
     ) -> None:
+        """`dtype` is the type to compute in; blocks may be stored in a narrower one."""
         self.backend, self.array, self.dtype, self.names = backend, array, dtype, names
         self.shape: tuple[int, ...] = array.shape
+
+    @abstractmethod
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Each block with the rows that it covers, in order. One is valid until the next comes."""
+
+    @abstractmethod
+    def sample(self, count: int) -> Array:
+        """About `count` rows from all over the matrix, on the host."""
+
+    def krylov_width(self) -> int:
+        """How many vectors an iteration should multiply at a time."""
+        return self.backend.krylov_width(self.dtype)
+
+    def transposed(self) -> "Source":
+        """The source of the transpose."""
+        return type(self)(self.backend, self.array.T, self.dtype)
+
+
+class Dense(Source):
+    """An array in the backend's memory. It is one block, which the backend shares out."""
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         yield slice(0, len(self.array)), self.array
 
     def sample(self, count: int) -> Array:
         return self.backend.get(spread_rows(self.array, count))
-
-    def krylov_width(self) -> int:
-        return self.backend.krylov_width(self.dtype)
-
-    def transposed(self) -> Self:
-        return type(self)(self.backend, self.array.T, self.dtype)
 
 
 class SparseSource(Dense):

@@ -8,17 +8,13 @@ from gpusvd.operands.inputs import Names
 from gpusvd.operands.source import Dense, Source, spread_rows
 
 
-class Streamed:
+class Streamed(Source):
     """Crosses the link in its own type. The rows that the backend has room for cross only once."""
-
-    spare_bytes = Dense.spare_bytes
-    can_transpose = True
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None
     ) -> None:
-        self.backend, self.array, self.dtype, self.names = backend, array, dtype, names
-        self.shape: tuple[int, ...] = array.shape
+        super().__init__(backend, array, dtype, names)
         self.kept_rows = int(min(backend.kept_bytes, array.nbytes)) // array[0].nbytes
         self.is_slow = self.kept_rows < len(array)
         self.kept: Array | None = None
@@ -48,11 +44,8 @@ class Streamed:
     def sample(self, count: int) -> Array:
         return spread_rows(self.array, count)
 
-    def krylov_width(self) -> int:
-        return self.backend.krylov_width(self.dtype)
-
     def transposed(self) -> Source:
         if self.kept is not None and not self.is_slow:
             return Dense(self.backend, self.kept.T, self.dtype)
         self.kept = None  # its room goes to the rows of the transpose
-        return Streamed(self.backend, self.array.T, self.dtype)
+        return super().transposed()
