@@ -128,3 +128,12 @@ def test_bad_input_changes_nothing(tmp_path, monkeypatch, capsys, arguments, mes
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert message in printed.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_grey_pictures_in_disguise(compress):
+    grey, deep = COLOUR[..., 0] // 2 * 2, COLOUR[..., 0] * np.uint16(257)
+    assert compress(Image.fromarray(grey).convert("P"), "in.gif")[0].mode == "L"
+    result, _ = compress(Image.fromarray(deep), "in.tif", tiffinfo={262: 0})
+    assert (np.asarray(result) == 65535 - deep).all()
+    result, _ = compress(Image.fromarray(deep), transparency=int(deep[0, 0]))
+    assert ((np.asarray(result)[..., 1] == 0) == (deep == deep[0, 0])).all()

@@ -5,6 +5,7 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
+import scipy.linalg
 
 import gpusvd
 from gpusvd.comparison import matrices
@@ -126,3 +127,34 @@ def test_bad_arguments_and_the_plan():
         gpusvd.eig(np.ones((2, 3, 3)), method="jacobi")
     with pytest.raises(MemoryError, match="allow more memory"):
         gpusvd.plan(np.broadcast_to(0.0, (5000, 5000)), "eig", memory="1GB")
+
+
+@pytest.mark.parametrize(
+    "roots", [[1, 10, 100, 1e3, 1e4, 1e5], [-1e7, -1e3, 0.1, 1e5], [-5e4, -1e3, 15, 1e5, 2e5]]
+)
+def test_mending_vectors_keeps_the_values_of_a_graded_matrix(on, roots):
+    a = scipy.linalg.companion(np.poly(roots))
+    found = gpusvd.eig(on.put(a))
+    w, v = on.get(*found)
+    np.testing.assert_allclose(np.sort(w), roots, 1e-10)
+    assert residual(a, w, v) < 3e-14
+    assert (v.dtype, found.report.defective) == (np.float64, False)
+
+
+def test_the_flag_agrees_with_exact_arithmetic():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        size = rng.integers(2, 5)
+        values = np.sort(rng.integers(-2, 3, size))
+        links = rng.integers(0, 2, size - 1) * (np.diff(values) == 0)
+        lower, upper = rng.integers(-2, 3, (2, size, size))
+        turn = (np.tril(lower, -1) + np.eye(size)) @ (np.triu(upper, 1) + np.eye(size))
+        a = turn @ (np.diag(values) + np.diag(links, 1)) @ np.linalg.inv(turn).round()
+        assert gpusvd.eig(a).report.defective == links.any(), a
+
+
+def test_a_rounded_low_rank_is_no_defect():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        a = rng.normal(size=(100, 3)) @ rng.normal(size=(3, 100))
+        assert not gpusvd.eig(a.astype(np.float32)).report.defective

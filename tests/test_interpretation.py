@@ -8,6 +8,7 @@ import pytest
 import scipy.stats
 import sklearn.decomposition
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer
 
 import gpusvd
 from tests.test_statistics import METHODS, WINE, planted
@@ -120,6 +121,16 @@ def test_varimax_reaches_the_best_angle(normalize):
         return ((turn @ turned.loadings / lengths) ** 2).var(axis=1).sum()
 
     assert criterion(0) > max(map(criterion, np.linspace(1e-5, np.pi / 2 - 1e-5, 500)))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("factor", "dtype"), [(1, "float32"), (1e170, float), (1e-170, float)])
+def test_the_same_rows_are_flagged_in_any_type_and_units(method, factor, dtype):
+    x = load_breast_cancer().data
+    expected, x = gpusvd.pca(x, 10).diagnose(x), (x * factor).astype(dtype)
+    found = gpusvd.pca(x, 10, method=method).diagnose(x)
+    assert_allclose(found.excess, expected.excess, 0.01)
+    assert_allclose(found.cos2, expected.cos2, atol=1e-3)
 
 
 def test_varimax_recovers_groups_of_variables():

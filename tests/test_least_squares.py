@@ -244,3 +244,19 @@ def test_nan_is_refused_with_its_place(on, shape):
 def test_bad_arguments(call, message):
     with pytest.raises(gpusvd.InputError, match=message):
         call(np.ones((3, 2)))
+
+
+def test_cond_beyond_the_reach_of_singular_values(on):
+    a = np.stack([np.eye(60) - np.triu(np.ones((60, 60)), 1), np.eye(60)])
+    np.testing.assert_allclose(on.get(gpusvd.cond(on.put(a), 1)), [60 * 2.0**59, 1])
+
+
+def test_no_kind_of_pinv_inverts_rounding(on):
+    np.testing.assert_allclose(on.get(gpusvd.pinv(on.put(np.ones((1, 5000, 7))))), 1 / 35_000)
+    lower = on.put(np.tril(np.ones((100, 100))))
+    np.testing.assert_allclose(on.get(gpusvd.pinv(lower, hermitian=True)), 1e-4)
+
+
+def test_a_column_of_cancellation_counts_as_zero():
+    x, z, y = np.random.default_rng(0).normal(size=(3, 200))
+    assert gpusvd.lstsq(np.c_[np.ones(200), x, (z + 100) - 100 - z], y)[2] == 2

@@ -448,3 +448,41 @@ sys.exit(" ".join(set(heavy.split()) & set(sys.modules)) or 0)
     environment = {**os.environ, "PYTHONPATH": path}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def counts_table(header, rows=30):
+    values = np.random.default_rng(0).integers(100, 9000, (rows, header.count(",")))
+    return "\n".join(
+        [header, *(f"c{i}," + ",".join(map(str, row)) for i, row in enumerate(values))]
+    )
+
+
+@pytest.mark.parametrize("years", ["2019,2020", "2021,2020,2019", "1990,2000,2005,2019,2020"])
+def test_years_above_counts_are_a_header(read, years):
+    assert read(counts_table(f"Country,{years}")).features == years.split(",")
+
+
+def test_wavelengths_among_like_counts_are_asked_about(read):
+    with pytest.raises(gpusvd.InputError, match="--header or --no-header"):
+        read(counts_table("id,400,410,420,430"))
+
+
+def test_a_model_s_x1_is_a_name_if_the_file_has_it(read):
+    with pytest.raises(gpusvd.InputError, match="no column 'x3'"):
+        read(counts_table("name,height,x1,x2"), features=["x1", "x2", "x3"])
+
+
+@pytest.mark.parametrize("names", [["Total", "Mean"], ["All"], [""], ["Summe"], ["Mean", "SD"]])
+@pytest.mark.parametrize("budget", [None, 1e4])
+def test_summary_rows_are_refused(read, names, budget):
+    frame = pd.read_csv(io.StringIO(counts_table("name,a,b,c", 300)), index_col=0)
+    rows = [frame.agg({"Mean": "mean", "SD": "std"}.get(name, "sum")) for name in names]
+    with pytest.raises(gpusvd.InputError, match="data row 301, near the end"):
+        read(pd.concat([frame, pd.DataFrame(rows, names)]).to_csv(), budget=budget)
+
+
+@pytest.mark.parametrize("marker", ["-", "ND", "<5", "?", "#DIV/0!"])
+def test_many_markers_do_not_turn_numbers_into_labels(read, marker):
+    rows = (f"{i}.5,{marker if i % 4 else i}" for i in range(40))
+    with pytest.raises(gpusvd.InputError, match="row 2, column 'z'"):
+        read("\n".join(["a,z", *rows]))

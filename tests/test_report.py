@@ -106,6 +106,18 @@ def test_a_column_of_weights(run):
     assert_allclose(found["explained_variance"], np.linalg.eigvalsh(covariance)[::-1])
 
 
+@pytest.mark.parametrize("unit", [1, 0.3])
+def test_weighted_rows_in_the_tables(run, unit):
+    frame = WINE.iloc[:40, :4].assign(w=np.arange(40) % 3 * unit, T2="label")
+    frame.iloc[0, 0], frame.iloc[3, 1], frame.iloc[4, 1] = 1e4, np.nan, np.nan
+    frame.to_csv("x.csv", index=False)
+    run("pca", "x.csv", "--weights", "w", "--missing", "drop", "-k", 2, "--out", "o")
+    rows = pd.read_csv("o/rows.csv")
+    assert rows.data_row.tolist() == [row + 1 for row in range(40) if row % 3 and row != 4]
+    assert_allclose(rows.filter(like="contribution").sum(), 1)
+    assert list(rows.columns[:3]) == ["T2_label", "data_row", "T2"]
+
+
 def test_labels_stay_text_everywhere(run, tmp_path):
     x = planted(36, 6, 1)
     x[0] += 50

@@ -179,6 +179,28 @@ def test_a_saved_model_fills_gaps_although_it_met_none(tmp_path):
     assert abs(filled - truth[200:]).max() < 0.5
 
 
+@pytest.mark.parametrize("center", [True, False])
+def test_a_model_of_complete_rows_fills_columns_in_any_units(center):
+    x = WINE.to_numpy()
+    gappy = hide(x[1::2], 0.1)
+    filled = gpusvd.pca(x[::2], center=center, missing="impute").fill(gappy)
+    assert np.mean(((filled - x[1::2]) / x.std(axis=0))[np.isnan(gappy)] ** 2) < (
+        0.65 if center else 0.8
+    )
+
+
+def test_imputing_with_weights_is_imputing_repeated_rows_in_any_order():
+    x, w = hide(WINE.to_numpy(), 0.1), np.arange(178) % 4
+    repeated = gpusvd.pca(np.repeat(x, w, axis=0)[::-1], 3, scale=True, missing="impute")
+    assert_same(gpusvd.pca(x, 3, scale=True, missing="impute", weights=w), repeated, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("columns", "rank"), [(6, 4), (20, 15), (5, 3)])
+@pytest.mark.parametrize("seed", range(4))
+def test_auto_finds_a_rank_near_the_number_of_columns(columns, rank, seed):
+    assert len(gpusvd.pca(planted(2000, columns, rank, 0.01, seed), "auto").components) == rank
+
+
 def test_the_estimator_imputes_in_a_pipeline():
     x = hide(WINE.to_numpy(), 0.05)
     x[3] = np.nan
@@ -231,7 +253,7 @@ def test_frames_keep_their_names():
     model = gpusvd.pca(frame, scale=True)
     scores = model.transform(frame[frame.columns[::-1]].assign(note="text"))
     assert list(scores.columns[:2]) == ["PC1", "PC2"]
-    pd.testing.assert_frame_equal(model.inverse_transform(scores), frame)
+    pd.testing.assert_frame_equal(model.inverse_transform(scores.iloc[:, ::-1]), frame)
     polars = pl.DataFrame({name: WINE[name].to_numpy() for name in WINE.columns[::-1]})
     again = model.transform(polars.with_columns(note=pl.lit("text")))
     assert again.columns == list(scores.columns)

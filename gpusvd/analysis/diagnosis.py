@@ -27,6 +27,8 @@ class Diagnosis(NamedTuple):
     alpha: float
     #: Each component's sum of squared scores over the training rows.
     totals: Array
+    #: `q`, its limit and `totals` are in squares of this. It is 1 unless squares overflow.
+    unit: float = 1.0
 
     @property
     def flagged(self) -> Array:
@@ -41,13 +43,13 @@ class Diagnosis(NamedTuple):
     @property
     def cos2(self) -> Array:
         """(rows, k): the share of a row's squared distance from the centre on each component."""
-        squares = squared(self.scores)
+        squares = squared(self.scores / self.unit)
         return shares(squares, (squares.sum(axis=1) + self.q)[:, None])
 
     @property
     def contributions(self) -> Array:
         """(rows, k): a training row's share of each component's variance, per unit of weight."""
-        return shares(squared(self.scores), self.totals)
+        return shares(squared(self.scores / self.unit), self.totals)
 
     def select(self, rows: Array) -> "Diagnosis":
         """Some of the rows."""
@@ -64,6 +66,11 @@ def joined(parts: Iterable[Diagnosis]) -> Diagnosis:
 def shares(parts: Array, wholes: Array) -> Array:
     """parts / wholes, and zero where a whole is zero."""
     return parts / np.where(wholes == 0, np.inf, wholes)
+
+
+def unit_for(size: float) -> float:
+    """`Diagnosis.unit`, for data whose variances sum to size²."""
+    return 10.0 ** round(math.log10(size)) if size and not 1e-100 < size < 1e100 else 1.0
 
 
 def require_share(alpha: object) -> None:

@@ -79,14 +79,16 @@ class Study(NamedTuple):
             can_impute = data.storage == "dense" and not data.is_streamed
             if self.missing == "raise" or (self.missing == "impute" and not can_impute):
                 raise _advised(error, self.missing, can_impute) from error
-        return self._dropping(sample) if self.missing == "drop" else self._imputing(sample)
+            first = str(error)
+        return self._dropping(sample, first) if self.missing == "drop" else self._imputing(sample)
 
     def _solve(self, sample: Sample) -> PCAModel:
         capped = self.most and min(self.most, *sample.data.array.shape)
         return of_sample(sample, capped if self.k is None else self.k, self.settings)
 
-    def _dropping(self, sample: Sample) -> PCAModel:
-        gappy = rows_with_gaps(sample.data)
+    def _dropping(self, sample: Sample, first: str) -> PCAModel:
+        if (~(gappy := rows_with_gaps(sample.data))).sum() < 2:
+            raise InputError(f"{first}, and under 2 rows are complete; leave out such columns")
         model = self._solve(sample.keeping(~gappy, "a missing value"))
         return replace(model, gaps=Gaps("drop", rows=int(gappy.sum())))
 

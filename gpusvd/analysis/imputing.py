@@ -6,12 +6,11 @@ to the filled table, until neither changes. The gaps are worked on on the host.
 
 import numpy as np
 
-from gpusvd.analysis import counts
 from gpusvd.analysis.gaps import Filler, Holes
 from gpusvd.analysis.model import PCAModel
 from gpusvd.analysis.solve import Settings, of_sample
 from gpusvd.analysis.weights import Sample
-from gpusvd.arrays import Array, squared
+from gpusvd.arrays import Array, adjoint, squared
 from gpusvd.backends import CPU, move
 from gpusvd.dispatch import How
 from gpusvd.errors import ConvergenceError
@@ -33,7 +32,9 @@ def impute(x: Array, weights: Array | None, how: How) -> Filler:
     # Columns are standardised, or those in large units would decide every component.
     holes, (mean, scale) = Holes(x), _observed_moments(x, weights)
     table = _Table((x - mean) / scale, holes, weights, how)
-    if not (change := table.iterate(_best_rank(table), MOST_STEPS, TOLERANCE)) <= TOLERANCE:
+    rows, counts = _trial_rows(x, weights)
+    rank = _best_rank((x[rows] - mean) / scale, counts, how)
+    if not (change := table.iterate(rank, MOST_STEPS, TOLERANCE)) <= TOLERANCE:
         raise ConvergenceError(
             f"imputed cells still moved by {change:.0e} of their spread after {MOST_STEPS} steps; "
             "leave out the columns with the most gaps"
@@ -43,18 +44,28 @@ def impute(x: Array, weights: Array | None, how: How) -> Filler:
     return filler
 
 
-def filler_of(model: PCAModel, rank: int | None = None, noise_factor: float = 1) -> Filler:
-    """The filler from a model's first `rank` components, or from those above the noise."""
-    size = min(model.n_samples - 1, len(model.mean))
-    # A component too many does little harm once it is shrunk, and one too few does much.
-    rank = rank or max(1, min(counts.counted(model) + 1, size - 1, len(model.components)))
-    kept = model.leading(rank)
-    noise = kept.statistics().tail.deviation * (noise_factor / max(size - rank, 1)) ** 0.5
-    ratios = np.divide(noise, kept.deviations, out=np.ones(rank), where=kept.deviations > 0)
+def filler_of(model: PCAModel) -> Filler:
+    """For a model that met no gaps: its components are factors, and the rest is noise."""
+    components, mean, scale = (move(a, CPU) for a in (model.components, model.mean, model.scale))
+    spreads = model.statistics().columns
+    spreads = np.where(spreads > 0, spreads, 1)
+    factors = components * model.deviations[:, None] / spreads
+    # The more components for each row, the more of their fit is chance.
+    least = 1e-6 + (len(factors) / model.n_samples) ** 2
+    noise = np.sqrt(np.maximum(1 - squared(factors).sum(axis=0), 0) + least)
+    factors /= noise
+    root = np.linalg.cholesky(np.eye(len(factors)) + factors @ adjoint(factors))
+    return Filler(np.linalg.inv(root) @ factors, mean, scale * spreads * noise)
+
+
+def _shrunk(model: PCAModel, noise_factor: float) -> Filler:
+    """The filler of one step, from a model of the standardised table."""
+    rank, size = len(model.components), min(model.n_samples - 1, len(model.mean))
+    noise = model.statistics().tail.deviation * (noise_factor / max(size - rank, 1)) ** 0.5
+    ratios = np.divide(noise, model.deviations, out=np.ones(rank), where=model.deviations > 0)
     # Without any shrinking, a row with too few values would have no one answer.
     shrinking = np.sqrt(1 - np.clip(ratios, 1e-4, 1) ** 2)[:, None]
-    components, mean, scale = (move(a, CPU) for a in (kept.components, kept.mean, kept.scale))
-    return Filler(components * shrinking, mean, scale)
+    return Filler(model.components * shrinking, model.mean, model.scale)
 
 
 def _observed_moments(x: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -86,7 +97,7 @@ class _Table:
         settings = Settings(True, False, False, {**self.how, "tol": tolerance / 100})
         sample, factor = Sample(Input(x, x.dtype), self.weights), self._noise_factor(rank)
         for _ in range(steps):
-            self.filler = filler_of(of_sample(sample, rank, settings), rank, factor)
+            self.filler = _shrunk(of_sample(sample, rank, settings), factor)
             change = (after := self.filler.predicted(x, holes)) - x[holes.cells]
             if (size := float(abs(change).max())) <= tolerance:
                 break
@@ -100,27 +111,39 @@ class _Table:
         return max(self.x.shape[1] - rank, 1) / max(float(spare), 1e-3)
 
 
-def _best_rank(table: _Table) -> int:
+def _trial_rows(x: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Some distinct rows and their weights, the same however the rows are ordered or repeated.
+
+    A copy of a row would give its hidden cells away.
+    """
+    bits = (np.where(np.isnan(x), np.pi, x) + 0.0).view(np.uint64)
+    mixers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
+    bits ^= bits >> 32
+    _, rows, places = np.unique(bits @ mixers, return_index=True, return_inverse=True)
+    most = max(TRIAL_ENTRIES // x.shape[1], 1000)
+    return rows[:most], np.bincount(places, weights)[:most].astype(float)
+
+
+def _best_rank(x: Array, weights: Array, how: How) -> int:
     """The rank that best predicts some known cells that are hidden for the purpose."""
-    rng, (rows, columns) = np.random.default_rng(table.how.get("seed", 0)), table.x.shape
-    x = table.x.copy()
-    x[table.holes.cells] = np.nan
-    chosen = np.sort(rng.permutation(rows)[: max(TRIAL_ENTRIES // columns, 1000)])
-    x, weights = x[chosen], None if table.weights is None else table.weights[chosen]
+    rng, columns = np.random.default_rng(how.get("seed", 0)), x.shape[1]
     # A small table has too few cells to spare, so it is tried several times.
     folds = min(10, 1 + 20_000 // x.size)
     draws = np.where(
         np.isnan(x), -1, rng.permutation(x.size).reshape(x.shape) % round(1 / HELD_OUT)
     )
-    hidden = [cells for fold in range(folds) if (cells := draws == fold).any()]
-    masked = (np.where(cells, np.nan, x) for cells in hidden)
-    trials = [_Table(one, Holes(one), weights, table.how) for one in masked]
-    best, least = 1, np.inf
+    hidden = [c for fold in range(folds) if (c := draws == fold).any()]
+    masked = (np.where(c, np.nan, x) for c in hidden)
+    trials = [_Table(one, Holes(one), weights, how) for one in masked]
+    best, least, cells = 1, np.inf, sum(weights @ c.sum(axis=1) for c in hidden) or 1
     for index, rank in enumerate(r for r in RANKS if r < min(len(x) - 1, columns)):
         for trial in trials:
             trial.iterate(rank, TRIAL_STEPS, 1e-3)
-        error = sum(squared(t.x[c] - x[c]).sum() for t, c in zip(trials, hidden, strict=True))
-        if error < 0.98 * least - 1e-4 * sum(map(np.sum, hidden)):
+        pairs = zip(trials, hidden, strict=True)
+        error = (
+            sum(weights @ squared(np.where(c, t.x - x, 0)).sum(axis=1) for t, c in pairs) / cells
+        )
+        if error < 0.98 * least - 1e-4:
             best, least = rank, error
         elif index >= RANKS.index(best) + 2:
             break

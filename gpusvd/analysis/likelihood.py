@@ -33,7 +33,7 @@ def log_likelihoods(model: PCAModel, x: Any) -> Array:
     distances = squared(rows.scores / deviations).sum(axis=1)
     volume = np.log(deviations).sum() + np.log(scale).sum()
     if outside := len(scale) - len(deviations):
-        distances += (rows.q**0.5 / noise) ** 2
+        distances += (rows.q**0.5 * rows.unit / noise) ** 2
         volume += outside * np.log(noise)
     return -distances / 2 - volume - len(scale) / 2 * np.log(2 * np.pi)
 

@@ -11,7 +11,7 @@ import numpy as np
 from gpusvd.analysis import archive, diagnosis, rotation
 from gpusvd.analysis.diagnosis import Diagnosis
 from gpusvd.analysis.gaps import Gaps
-from gpusvd.analysis.projection import Projection, component_names
+from gpusvd.analysis.projection import Projection, component_names, named_columns
 from gpusvd.analysis.tail import Statistics
 from gpusvd.arrays import Array, adjoint, epsilon, squared, wide_type
 from gpusvd.backends import CPU, exchange, home_of, move
@@ -84,6 +84,9 @@ class PCAModel:
 
     def inverse_transform(self, scores: Any) -> Any:
         """The rows that have these scores, in the data's original units."""
+        names = tuple(component_names(len(self.components)))
+        if set(getattr(scores, "columns", ())) >= set(names):
+            scores = named_columns(scores, names)
         return framed(self.projection().backward(scores), scores, self.features)
 
     def fill(self, x: Any) -> Any:
@@ -99,29 +102,29 @@ class PCAModel:
     def diagnosis_blocks(self, data: Input, alpha: float, new: bool) -> Iterator[Diagnosis]:
         """`diagnose` a block at a time, for exactly the model's columns."""
         diagnosis.require_share(alpha)
-        components, deviations = move(self.components, CPU), self.deviations
-        eps = epsilon(components.dtype)
-        real = deviations > contract.FLOOR * eps * deviations.max(initial=0)
-        _, tail, rows = self.statistics()
-        options = (int(real.sum()), rows, alpha, new)
-        # Below this, what seems to be left out may be rounding.
-        least = max(16 * eps, 1e-12) * self._total() ** 2
-        q_limit = max(
-            tail.deviation**2 * diagnosis.q_limit(tail, *options) if tail[0] else 0, least
-        )
-        limits = (
-            diagnosis.t2_limit(*options),
-            q_limit,
-            alpha,
-            deviations**2 * (self.n_samples - 1),
-        )
+        components, unit = move(self.components, CPU), diagnosis.unit_for(self._total())
+        deviations, floor = self.deviations / unit, contract.FLOOR * epsilon(components.dtype)
+        real = deviations > floor * deviations.max(initial=0)
+        limits = self._limits(int(real.sum()), unit, floor, alpha, new)
+        totals = deviations**2 * (self.n_samples - 1.0)
         exact = components.astype(wide_type(components.dtype))
         exact = 1.5 * exact - 0.5 * (exact @ adjoint(exact)) @ exact  # orthonormal in float64
-        projection = self.projection()._replace(components=exact, spreads=None, residuals=True)
-        for block in projection._replace(fills_empty=False).score_blocks(data):
+        scale = move(self.scale, CPU) * unit
+        projection = Projection(exact, self.mean, scale, None, None, self.gaps, True, False)
+        for block in projection.score_blocks(data):
             scores, q = (found := move(block, CPU))[:, :-1], found[:, -1].real
             t2 = squared(scores[:, real] / deviations[real]).sum(axis=1) + 0 * q
-            yield Diagnosis(scores, t2, q, *limits)
+            yield Diagnosis(scores * unit, t2, q, *limits, alpha, totals, unit)
+
+    def _limits(
+        self, count: int, unit: float, floor: float, alpha: float, new: bool
+    ) -> tuple[float, float]:
+        _, tail, rows = self.statistics()
+        share = diagnosis.q_limit(tail, count, rows, alpha, new) if tail.deviation else 0
+        # Below this, what seems to be left out may be rounding.
+        least = (max(floor, 1e-6) * self._total() / unit) ** 2
+        q_limit = max(share * (tail.deviation / unit) ** 2, least)
+        return diagnosis.t2_limit(count, rows, alpha, new), q_limit
 
     def varimax(self, normalize: bool = True) -> rotation.Rotation:
         """The components after varimax rotation. `normalize` gives all features an equal say."""

@@ -14,6 +14,7 @@ TRACY_WIDOM = 0.98
 LEAST_EXCESS = 1.1
 # One component may fail if the next passes: signal that is still in the columns looks like noise.
 LOOKAHEAD = 1
+CLIFF = 20
 SIMULATIONS = 40
 
 
@@ -58,7 +59,22 @@ def noise_edge(s: Spectrum) -> int:
             kept = index + 1
         weights = abs(s.components[index]).astype(float) ** 2
         left, share = left - s.variances[index] * weights, share - weights
-    return kept
+    return max(kept, _last_cliff(s))
+
+
+def _last_cliff(s: Spectrum) -> int:
+    """The count after which variances drop to a floor far below every column's own; or 0.
+
+    With nearly as many components as columns, that alone tells them from unequal noise.
+    """
+    values, varying = s.variances[: min(s.rank, s.size - 1)], s.columns[s.columns > s.rounding]
+    low = values[1:] < varying.min(initial=np.inf) / CLIFF
+    for count in np.flatnonzero(low & (values[:-1] > CLIFF * values[1:]))[::-1] + 1:
+        # A few near copies among the columns leave such a floor too, but only in those columns.
+        share = 1 - (abs(s.components[:count][:, s.columns > s.rounding]) ** 2).sum(axis=0)
+        if 3 * share.sum() ** 2 > len(share) * (share @ share):
+            return int(count)
+    return 0
 
 
 def _noise_levels(left: Array, share: Array) -> Array:

@@ -12,6 +12,8 @@ from gpusvd.solvers import Goal, Solution, check
 # Up to this many eigenvalues are computed. Beyond it, random probes estimate their sums.
 EXACT_SIZE = 256
 SMALL_ENTRIES = 1 << 22
+# In units of ε·σ₁²: a smaller tail is lost in the rounding of a Gram matrix.
+ROUNDING = 300
 
 
 class Tail(NamedTuple):
@@ -53,18 +55,25 @@ def measure(operand: Operand, goal: Goal, found: Solution) -> Tail:
         short = operand.transposed() if flips else operand
         gram = short.normal_times(backend.xp.eye(size if flips else columns, dtype=operand.dtype))
     if gram is not None and len(gram) <= EXACT_SIZE:
-        squares = np.linalg.eigvalsh(backend.get(gram))[::-1][count:size]
-        tail = Tail().including(np.maximum(squares, 0) ** 0.5)
+        tail = _exact(backend.get(gram), count, size)
     else:
-        tail = _estimate(operand, goal, found, gram)
+        tail = _outside(operand, goal, found, gram)
+    top = float(found.values[0]) * operand.gain
+    if gram is not None and tail.deviation**2 < ROUNDING * epsilon(operand.dtype) * top**2:
+        tail = _outside(operand, goal, found, None)
     return tail._replace(deviation=tail.deviation / operand.gain)
+
+
+def _exact(gram: Array, first: int, size: int) -> Tail:
+    return Tail().including(np.maximum(np.linalg.eigvalsh(gram)[::-1][first:size], 0) ** 0.5)
 
 
 def _exact_size(entries: int) -> int:
     return EXACT_SIZE if entries <= SMALL_ENTRIES else 32
 
 
-def _estimate(operand: Operand, goal: Goal, found: Solution, gram: Array | None) -> Tail:
+def _outside(operand: Operand, goal: Goal, found: Solution, gram: Array | None) -> Tail:
+    """The tail from products with vectors that are orthogonal to the components."""
     backend, (rows, columns), wide = operand.backend, operand.shape, wide_type(operand.dtype)
     assert found.right is not None
     right, squares = found.right, (backend.get(found.values).astype(float) * operand.gain) ** 2
@@ -74,6 +83,9 @@ def _estimate(operand: Operand, goal: Goal, found: Solution, gram: Array | None)
     def outside(z: Array) -> Array:
         return z - right @ (adjoint(right) @ z.astype(right.dtype, copy=False))
 
+    if columns <= _exact_size(rows * columns):
+        z = outside(outside(backend.xp.eye(columns, dtype=operand.dtype)))
+        return _exact(backend.get(outside(operand.normal_times(z))), 0, min(rows, columns))
     z = outside(outside(check.probes(backend, goal, columns, operand.dtype, width)))
     images = outside(gram @ z if at_hand else operand.normal_times(z)).astype(wide)
     first = operand.scaling.norm**2 - squares.sum()

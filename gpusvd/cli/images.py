@@ -24,6 +24,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": 0},
     "WEBP": {"lossless": True, "exact": True},
 }
+PHOTOMETRIC = 262
 WHITE = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
 
 
@@ -127,14 +128,29 @@ def _upright(image: Image.Image) -> Image.Image:
 def _picture(image: Image.Image) -> Picture:
     profile = image.info.get("icc_profile") or None
     if image.mode.startswith(("I", "F")):
-        return Picture(_deep_levels(np.asarray(image))[..., None], None, profile)
+        return _deep_picture(image, profile)
     if image.mode in ("CMYK", "LAB"):
         return Picture(np.asarray(_in_srgb(image, profile)))
-    is_grey = image.mode in ("1", "L", "LA")
+    is_grey = image.mode in ("1", "L", "LA") or (image.mode == "P" and _looks_grey(image))
     mode = ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
     planes = np.atleast_3d(np.asarray(image.convert(mode)))
     levels, alpha = planes[..., : 1 if is_grey else 3], planes[..., -1]
     return Picture(levels, alpha if "A" in mode and alpha.min() < 255 else None, profile)
+
+
+def _looks_grey(image: Image.Image) -> bool:
+    return not np.ptp(np.asarray(image.convert("RGB")), axis=2).any()
+
+
+def _deep_picture(image: Image.Image, profile: bytes | None) -> Picture:
+    levels = _deep_levels(values := np.asarray(image))[..., None]
+    if getattr(image, "tag_v2", {}).get(PHOTOMETRIC) == 0:  # zero is white
+        levels = 65535 - levels
+    if not (hidden := values == image.info.get("transparency", -1)).any():
+        return Picture(levels, None, profile)
+    # Pillow writes transparency only beside 8-bit levels.
+    alpha = np.where(hidden, 0, 255).astype(np.uint8)
+    return Picture(np.rint(levels / 257).astype(np.uint8), alpha, profile)
 
 
 def _deep_levels(values: Array) -> Array:

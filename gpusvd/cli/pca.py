@@ -15,7 +15,7 @@ from gpusvd.dispatch import How
 from gpusvd.errors import InputError
 from gpusvd.export import folder, tables
 from gpusvd.export.analysis import Analysis, main_components
-from gpusvd.readers import Selection
+from gpusvd.readers import Selection, Table
 
 MOST_BY_DEFAULT = 50
 
@@ -65,7 +65,7 @@ def pca(
         table = gaps.without_empty_columns(table)
         with cluster.spread(table.input, scheduler) as data, gaps.advising():
             model = replace(study.fit(data, table.weights), features=tuple(table.features))
-        _note_choices(model, weights, isinstance(study.k, str))
+        _note_choices(model, table, weights, isinstance(study.k, str))
     main = model if k or not (out or varimax) else main_components(model)
     title, rotation = Path(table.origin or file).name, main.varimax() if varimax else None
     present(Analysis(title, model, table, notes, main, alpha, rotation), out, as_json)
@@ -96,10 +96,12 @@ def _count(text: str) -> float | str:
         return text
 
 
-def _note_choices(model: PCAModel, weights: str | None, by_rule: bool) -> None:
+def _note_choices(model: PCAModel, table: Table, weights: str | None, by_rule: bool) -> None:
     gaps.note_treatment(model.gaps)
-    if weights is not None:
-        console.note(f"rows are weighted by {weights}, and count as {model.n_samples}")
+    if table.weights is not None:
+        zeros = int((table.weights == 0).sum())
+        left_out = f"; left out for weight zero: {zeros}" * bool(zeros)
+        console.note(f"rows are weighted by {weights}, and count as {model.n_samples}{left_out}")
     if by_rule:
         console.note(model.report.reason.partition(";")[0])
 

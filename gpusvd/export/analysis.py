@@ -6,6 +6,9 @@ from gpusvd.analysis import PCAModel, counts
 from gpusvd.analysis.rotation import Rotation
 from gpusvd.readers import Table
 
+#: The share of the variance beyond which more components need no interpreting.
+ENOUGH = 0.99
+
 
 class Analysis(NamedTuple):
     """What `gpusvd pca` prints and writes."""
@@ -24,4 +27,6 @@ class Analysis(NamedTuple):
 def main_components(model: PCAModel) -> PCAModel:
     """If nobody chose a count: those above the noise, and at least the two that are drawn."""
     least = 2 if len(model.mean) > 2 else 1
-    return model.leading(min(max(counts.counted(model), least), len(model.components)))
+    enough = 1 + int((model.explained_variance_ratio.cumsum() < ENOUGH).sum())
+    count = max(min(counts.counted(model), enough), least)
+    return model.leading(min(count, len(model.components)))

@@ -38,6 +38,11 @@ class Digest:
         self.worst: list[Flagged] = []
         #: How many rows are beyond the limit of T², of Q, and of either.
         self.counts = np.zeros(3, int)
+        given = self.table.weights
+        self.weights = np.broadcast_to(1.0, self.table.values.shape[0]) if given is None else given
+        #: The weight of the rows that were fitted.
+        self.total = 0.0
+        self.leaves_out = bool(analysis.model.gaps.rows) or not self.weights.all()
 
     @property
     def diagnosis(self) -> Diagnosis:
@@ -56,6 +61,8 @@ class Digest:
         for block in model.projection()._replace(fills_empty=False).score_blocks(self.table.input):
             for part in slabs(len(block), tables.ROWS_AT_ONCE):
                 scores, rows = block[part], np.arange(start + part.start, start + part.stop)
+                scores[self.weights[rows] == 0] = np.nan
+                self.total += self.weights[rows] @ ~np.isnan(scores[:, 0])
                 self.scores.append(scores[np.isin(rows, self.sample), :2])
                 columns = tables.by_component(scores)
                 if rotation is not None:
@@ -66,12 +73,15 @@ class Digest:
     def row_tables(self) -> Iterator[list[Column]]:
         """The same rows' labels and diagnoses."""
         main, labeller, start = self.analysis.main, tables.Labeller(self.table.labels), 0
+        # Relative weights are scaled as the fit scaled them; this leaves whole ones as they are.
+        factor = (main.n_samples - 1) / self.total / (1 - 1 / main.statistics().effective_samples)
         for block in main.diagnosis_blocks(self.table.input, self.analysis.alpha, False):
             for part in slabs(len(block.q), tables.ROWS_AT_ONCE):
                 found, rows = block.select(part), np.arange(start + part.start, start + part.stop)
-                labels = labeller.next(len(rows))
+                labels, weights = labeller.next(len(rows)), self.weights[rows] * factor
+                found.t2[weights == 0] = found.q[weights == 0] = np.nan
                 self._keep(found, rows, labels)
-                yield self._labelled(labels, rows, tables.row_table(found))
+                yield self._labelled(labels, rows, tables.row_table(found, weights))
             start += len(block.q)
 
     def _whitened(self, scores: Array) -> Array:
@@ -81,7 +91,7 @@ class Digest:
 
     def _labelled(self, labels: list[Column], rows: Array, columns: list[Column]) -> list[Column]:
         # Once rows are left out, a line's place no longer says which row it is.
-        numbers = [("data_row", rows + 1)] * bool(self.analysis.model.gaps.rows)
+        numbers = [("data_row", rows + 1)] * self.leaves_out
         return tables.selected([*labels, *numbers, *columns], ~np.isnan(columns[0][1]))
 
     def _keep(self, found: Diagnosis, rows: Array, labels: list[Column]) -> None:

@@ -15,6 +15,8 @@ from gpusvd.arrays import Array, slabs
 
 # Text takes many times the room of the numbers.
 ROWS_AT_ONCE = 1 << 15
+#: The names of computed columns, which a column of labels must not have too.
+TAKEN = re.compile(r"^((cos2_|contribution_)?[PR]C\d+|T2|Q|flagged|data_row)$")
 MOST_DETAILED = 5
 LEADING_FEATURES = 6
 
@@ -26,7 +28,7 @@ class Labeller:
     """Hands out a table's labels as its rows go by."""
 
     def __init__(self, labels: Sequence[tuple[str, Iterable[str]]]) -> None:
-        self.cells = [(name, iter(column)) for name, column in labels]
+        self.cells = [(TAKEN.sub(r"\g<0>_label", name), iter(column)) for name, column in labels]
 
     def next(self, count: int) -> list[Column]:
         """The labels of the next rows."""
@@ -61,12 +63,12 @@ def score_tables(
             yield [*labeller.next(len(block[rows])), *by_component(block[rows])]
 
 
-def row_table(rows: Diagnosis) -> list[Column]:
+def row_table(rows: Diagnosis, weights: Array) -> list[Column]:
     """What is known of each row beyond its scores."""
     return [
         *[("T2", rows.t2), ("Q", rows.q), ("flagged", rows.flagged)],
         *by_component(rows.cos2[:, :MOST_DETAILED], "cos2_"),
-        *by_component(rows.contributions[:, :MOST_DETAILED], "contribution_"),
+        *by_component(rows.contributions[:, :MOST_DETAILED] * weights[:, None], "contribution_"),
     ]
 
 
@@ -88,7 +90,8 @@ def variable_table(model: PCAModel, features: list[str]) -> list[Column]:
 
 def variances(model: PCAModel) -> Array:
     """The explained variances in double precision, since they may overflow float32."""
-    return model.deviations**2
+    with np.errstate(over="ignore"):
+        return model.deviations**2
 
 
 def variance_table(model: PCAModel) -> list[Column]:

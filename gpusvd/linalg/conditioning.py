@@ -15,6 +15,8 @@ from gpusvd.linalg.decompositions import require_square, svd, svdvals
 from gpusvd.operands.inputs import Input, as_input
 
 NORMS = (None, 2, -2, 1, -1, math.inf, -math.inf, "fro", "f", "nuc")
+# Beside σ₁, a smaller value has few digits. Elimination, on the host, often does better there.
+ROUGH = 1e-12
 
 
 def cond(x: Any, p: float | str | None = None, **how: Unpack[How]) -> Array:
@@ -95,12 +97,23 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
         inverse = home.matmul(adjoint(right) / values[..., None, :], adjoint(left))
         inverse = inverse / adjoint(columns) / adjoint(rows)
         size = _peaks(home, inverse, (-2, -1))
-        singular = values[..., -1] <= epsilon(x.dtype) / 2 * values[..., 0]
+        singular = values[..., -1] <= ROUGH * values[..., 0]
         singular = singular | ~home.xp.isfinite(inverse).all(axis=(-2, -1))
         inverse = home.xp.where(singular[..., None, None], 0, inverse / size)
     norms = _norm(x, p, how), _norm(inverse, p, how)
     with home.session(shape[-2:]):
-        return home.xp.where(singular, math.inf, norms[0] * norms[1] * size[..., 0, 0])
+        ratios = (norms[0] * norms[1] * size[..., 0, 0]).reshape(-1)
+        if len(rough := home.xp.flatnonzero(singular)):
+            members = home.get(x.reshape(-1, *shape[-2:])[rough])
+            ratios[rough] = home.put(np.array([_by_elimination(one, p) for one in members]))
+        return ratios.reshape(shape[:-2])
+
+
+def _by_elimination(x: Array, p: Any) -> float:
+    try:
+        return float(np.linalg.cond(x, p).real)
+    except np.linalg.LinAlgError:
+        return math.inf
 
 
 def _peaks(home: Backend, x: Array, axis: int | tuple[int, int]) -> Array:

@@ -13,6 +13,7 @@ from gpusvd.linalg import arguments
 from gpusvd.linalg.decompositions import svd
 from gpusvd.linalg.results import SVDResult
 from gpusvd.operands.inputs import Input
+from gpusvd.solvers.hermitian import from_triangle
 
 #: `rtol=None` has a meaning of its own.
 Missing = Enum("Missing", "MISSING")
@@ -51,6 +52,7 @@ def pinv(
     if stack or hermitian or np.ndim(cutoff) > 1:
         factors = svd(wide, False, True, hermitian, **how)
         with home_of(data.array).session(data.array.shape):
+            _correct_noise(data.array, factors, hermitian)
             inverse = _core_inverse(factors, cutoff, data.dtype) @ adjoint(factors.U)
     else:
         inverse = _of_matrix(wide, cutoff, data.dtype, how)
@@ -97,20 +99,22 @@ def _of_matrix(data: Input, cutoff: Array, dtype: DType, how: How) -> Array:
     return inverse.T if is_wide else inverse
 
 
-def _correct_noise(a: Array, factors: SVDResult) -> None:
+def _correct_noise(a: Array, factors: SVDResult, hermitian: bool = False) -> None:
     """Replace, in place, the tiny values that uᴴ·A·v shows to be mostly the SVD's own rounding.
 
     On very regular matrices that rounding is above the default cutoff, and would be inverted.
     """
     (left, values, rows), home = factors, home_of(a)
-    shares = home.get(values / values[0]) / epsilon(values.dtype)
-    doubtful = slice(int((shares > MOST_NOISE).sum()), int((shares > 1).sum()))
-    if doubtful.start < doubtful.stop:
-        images = home.times(Block(a, left.dtype), adjoint(rows[doubtful]))
-        measured = abs((conjugate(left[:, doubtful]) * images).sum(axis=0))
-        values[doubtful] = home.xp.where(
-            2 * measured < values[doubtful], measured, values[doubtful]
-        )
+    shares = home.get(values / values[..., :1]) / epsilon(values.dtype)
+    doubtful = (shares > 1) & (shares <= MOST_NOISE)
+    if not len(places := np.nonzero(doubtful)[-1]):
+        return
+    some = slice(int(places.min()), int(places.max()) + 1)
+    a = from_triangle(home, a, lower=True) if hermitian else a
+    images = home.matmul(a, adjoint(rows[..., some, :]))
+    measured = abs((conjugate(left[..., some]) * images).sum(axis=-2))
+    is_noise = home.put(doubtful[..., some]) & (2 * measured < values[..., some])
+    values[..., some] = home.xp.where(is_noise, measured, values[..., some])
 
 
 def _units(peaks: Array) -> Array | None:

@@ -53,7 +53,7 @@ def draw_scores(
     """`scores`, of rows that are chosen already. A single component is drawn against the row."""
     alone = points.values.shape[1] == 1
     pair = [index_of(model, number) for number in components[: 1 if alone else 2]]
-    ax, xy = prepared(ax), points.values[:, pair]
+    ax, xy = prepared(ax), points.columns(pair)
     ax.set_xlabel(axis_name(model, pair[0]))
     ax.set_ylabel("Row" if alone else axis_name(model, pair[1]))
     scatter(ax, np.column_stack([xy, points.rows + 1]) if alone else xy, points)

@@ -59,7 +59,10 @@ def geometry(a: Any, ax: Sequence[Axes] | None = None) -> Sequence[Axes]:
     if len(axes) != 4:
         raise InputError(f"geometry draws on four axes, not {len(axes)}")
     stretched = np.diag([long, -short if reflects else short]) @ _turn(first)
-    stretch = f"Σ: stretch by {long:.4g} and {short:.4g}" + "\nand reflect" * reflects
+    stretch = (
+        f"Σ: stretch by {long:.4g} and {short * (short > 1e-15 * long):.4g}"
+        + "\nand reflect" * reflects
+    )
     stages = (
         ("The unit circle", np.eye(2), ("$v_1$", "$v_2$")),
         (f"Vᵀ: rotate by {_degrees(first)}", _turn(first), ("$e_1$", "$e_2$")),
@@ -108,7 +111,7 @@ def cloud(points: Any, ax: Axes | None = None) -> Axes:
         ax.set_ylabel(data.names[1], parse_math=False)
     # On unequal scales the axes would not look perpendicular.
     ax.set_aspect("equal", adjustable="datalim")
-    ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
 
 

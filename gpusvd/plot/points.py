@@ -39,6 +39,12 @@ class Points(NamedTuple):
         some = None if labels is None else list(map(str, np.asarray(move(labels, CPU))[rows]))
         return cls(values[rows], rows, len(values), some, title)
 
+    def columns(self, indices: list[int]) -> Array:
+        """The scores on some components."""
+        if max(indices) >= (count := self.values.shape[1]):
+            raise InputError(f"the scores have {count} columns, and so no PC{max(indices) + 1}")
+        return self.values[:, indices]
+
 
 def rows_to_draw(count: int) -> Array:
     """All rows, or a random sample in order."""

@@ -37,7 +37,7 @@ def draw_biplot(
     pair = [index_of(model, number) for number in components]
     ax, deviations = prepared(ax), model.deviations[pair]
     spreads = np.where(deviations > 0, deviations, 1) if model.whitening is None else 1
-    scatter(ax, xy := points.values[:, pair] / spreads, points, strength=0.55, named=False)
+    scatter(ax, xy := points.columns(pair) / spreads, points, strength=0.55, named=False)
     arrows = move(model.components, CPU).real[pair].T * deviations
     lengths = np.hypot(*arrows.T)
     longest = np.argsort(-lengths, kind="stable")[: min(MOST_ARROWS, (lengths > 0).sum())]

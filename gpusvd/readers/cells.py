@@ -15,6 +15,8 @@ NUMBER = re.compile(r"[-+−]?((\d+(\.\d*)?|\d*[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|inf
 DRESSED_NUMBER = re.compile(
     r"[-+−($€£\s]*[.,]?\d([\d.,'’\s]|(?<= )-\d)*([eE][-+]?\d+)?[%)$€£\s-]*|[<>] ?\d*[.,]\d+"
 )
+# What stands in for a number that was not measured. Many of these do not make a column of labels.
+NO_NUMBER = re.compile(r"[-–—.?*]+|n\.?[dam]\.?|b[dq]l|[<>] ?(\d+|lo[dq])|#\S+[!?]|missing", re.I)
 DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.(\d\d?|\d{4})")
 # Its mark could stand for decimals or for thousands.
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -62,6 +64,11 @@ class Notation(NamedTuple):
         return value if math.isfinite(value := value_of(cell)) else None
 
 
+def _vote(cell: str) -> float:
+    """How much a cell speaks for a column of numbers."""
+    return 1 if seems_number(cell) else -0.02 if NO_NUMBER.fullmatch(cell) else -1
+
+
 class Tally:
     """Finds the kind of a column from its cells, which may come in runs."""
 
@@ -75,7 +82,7 @@ class Tally:
         self.is_blank = self.is_blank and not any(cells)
         present = [cell for cell in cells if cell not in self.missing]
         if sample := present[:: len(present) // SAMPLE_CELLS | 1]:
-            self.lead += len(present) * (2 * sum(map(seems_number, sample)) / len(sample) - 1)
+            self.lead += len(present) * sum(map(_vote, sample)) / len(sample)
         return self
 
     @property

@@ -11,6 +11,7 @@ from gpusvd.readers.selection import some
 LEAST_NUMERIC_NAMES, LEAST_COUNTED_NAMES = 4, 6
 # With fewer below it, there is no telling whether a row is unlike the rest.
 LEAST_CELLS_BELOW = 40
+YEARS = frozenset(range(1900, 2101))
 
 
 def is_header(first: Row, body: list[Row], numeric: list[int]) -> bool:
@@ -21,7 +22,7 @@ def is_header(first: Row, body: list[Row], numeric: list[int]) -> bool:
     words = sum(first[index] not in MISSING for index in numeric) - len(tops)
     if words > len(tops) or _has_blank_corner(first, body, numeric):
         return True
-    if has_numeric_names(first, body, numeric, even=not words):
+    if has_numeric_names(first, body, numeric, even=not words) or _are_years(tops, body, numeric):
         return True
     if words or _stands_out(first, body, numeric) or _alone_is_even(tops, body, numeric):
         raise InputError(
@@ -36,6 +37,13 @@ def has_numeric_names(row: Row, body: list[Row], numeric: list[int], even: bool 
     tops = _numbers(row, numeric)
     is_enough = len(tops) >= LEAST_NUMERIC_NAMES and len(tops) * len(body) >= LEAST_CELLS_BELOW
     return is_enough and (not even or _is_even(tops)) and _stands_out(row, body, numeric)
+
+
+def _are_years(tops: list[float], body: list[Row], numeric: list[int]) -> bool:
+    """Whether they are years in order, above values that are mostly not."""
+    below = [value in YEARS for row in body[:20] for value in _numbers(row, numeric)]
+    in_order = _is_ordered(tops) and all(top in YEARS for top in tops)
+    return in_order and len(below) >= 6 and 2 * sum(below) < len(below)
 
 
 def _numbers(row: Row, numeric: list[int]) -> list[float]:
@@ -80,6 +88,7 @@ def _is_unlike(first: Row, body: list[Row], index: int) -> bool:
 
 def _alone_is_even(tops: list[float], body: list[Row], numeric: list[int]) -> bool:
     """As the 0, 1, 2, ... of pandas is above counts. A square matrix may well start so."""
-    if len(tops) < LEAST_COUNTED_NAMES or len(body) + 1 == len(tops):
+    least = LEAST_NUMERIC_NAMES if min(tops, default=0) >= 100 else LEAST_COUNTED_NAMES
+    if len(tops) < least or len(body) + 1 == len(tops):
         return False
     return _is_even(tops) and not _is_even(_numbers(body[0], numeric))

@@ -71,7 +71,7 @@ def _kinds(columns: Columns, left_out: set[int | None], label: int | None) -> di
 
 
 def _by_name(wanted: Sequence[str], columns: Columns, count: int) -> bool:
-    """Names such as x1 on either side are only positions, unless the counts differ."""
+    """Names such as x1 are only positions, unless the counts differ or the header has one."""
     header = columns.header or ()
     named = header and not all(re.fullmatch(r"x\d+", name) for name in wanted)
-    return bool(named) or len(wanted) != count or set(wanted) <= set(header)
+    return bool(named) or len(wanted) != count or not set(wanted).isdisjoint(header)

@@ -6,34 +6,49 @@ errors are as large as the gaps between them. This is rare, so it is looked into
 
 import numpy as np
 
-from gpusvd.arrays import Array, column_norms, epsilon, squared
+from gpusvd.arrays import Array, adjoint, column_norms, epsilon, squared
 from gpusvd.backends import CPU, Backend
-from gpusvd.solvers import check, contract, direct
+from gpusvd.solvers import contract, direct
 from gpusvd.solvers.types import Goal
 
 EPSILON = epsilon(np.dtype(np.float64))
 # Eigenvalues that lie within this many times their estimated errors may be one and the same.
 OVERLAP = 32
+# In units of the entries' rounding times ‖A‖: a singular value of A - λI that counts as zero.
+NULL = 16
 
 
 def settle(
     backend: Backend, a: Array, values: Array, vectors: Array, errors: Array, rounding: float
 ) -> int:
-    """The fewest independent eigenvectors of any member, whose entries have this `rounding`.
+    """The size, or one less if a member, whose entries have this `rounding`, is defective.
 
     LAPACK can give dependent vectors for a repeated eigenvalue that has independent ones. Those
     are replaced in place, and the members' largest residuals, `errors`, are kept true.
     """
     host, rank = backend.get(vectors), a.shape[-1]
-    duals = _inverse(host)
-    for member in np.flatnonzero(_leaning(duals, rounding).any(axis=-1)).tolist():
-        matrix, own, basis = backend.get(a[member]), backend.get(values[member]), host[member]
-        dual = duals[member]
-        if _mend(matrix, own, basis, _leaning(dual, rounding)):
-            vectors[member], dual = backend.put(basis), _inverse(basis)
-            errors[member] = float(column_norms(matrix @ basis - basis * own).max())
-        rank = min(rank, len(own) - _missing(matrix, own, basis, dual, rounding))
+    for member in np.flatnonzero(_leaning(_inverse(host), rounding).any(axis=-1)).tolist():
+        matrix, own = backend.get(a[member]), backend.get(values[member])
+        even, units = _evened(matrix)
+        dual = _inverse(basis := _unit_columns(host[member] / units))
+        if _mend(even, own, basis, _leaning(dual, rounding)):
+            dual, mended = _inverse(basis), _unit_columns(basis * units)
+            vectors[member] = backend.put(mended)
+            errors[member] = float(column_norms(matrix @ mended - mended * own).max())
+        rank = min(rank, len(own) - _lacks_a_vector(even, own, basis, dual, rounding))
     return int(rank)
+
+
+def _evened(a: Array) -> tuple[Array, Array]:
+    """D⁻¹·A·D with rows and columns of like size, and D. Its norm is a fair measure of rounding."""
+    from scipy.linalg import matrix_balance
+
+    even, (units, _) = matrix_balance(a, permute=False, separate=True)
+    return even, units[:, None]
+
+
+def _unit_columns(vectors: Array) -> Array:
+    return vectors / column_norms(vectors)
 
 
 def _inverse(vectors: Array) -> Array:
@@ -44,8 +59,8 @@ def _inverse(vectors: Array) -> Array:
             return inverse
     except np.linalg.LinAlgError:
         pass
-    size = vectors.shape[-1]
-    return np.linalg.inv(vectors + EPSILON * check.probes(CPU, Goal(), size, vectors.dtype, size))
+    left, sizes, rows = np.linalg.svd(vectors)
+    return adjoint(rows) / np.maximum(sizes, EPSILON)[..., None, :] @ adjoint(left)
 
 
 def _leaning(duals: Array, rounding: float) -> Array:
@@ -72,12 +87,21 @@ def _mend(a: Array, values: Array, vectors: Array, leaning: Array) -> bool:
     return mended
 
 
-def _missing(a: Array, values: Array, vectors: Array, duals: Array, rounding: float) -> int:
-    """How many eigenvalues cannot be told from an earlier one and have no vector of their own."""
+def _lacks_a_vector(a: Array, values: Array, vectors: Array, duals: Array, rounding: float) -> bool:
+    """Whether some eigenvalues cannot be told apart, and outnumber their vectors."""
     some = np.flatnonzero(_leaning(duals, rounding))
-    values, right, left = values[some], vectors[:, some], duals[some].T
+    every, values, right, left = values, values[some], vectors[:, some], duals[some].T
     # First-order errors, from the solver's residuals and from the rounding of each entry.
     errors = (abs(left) * abs(a @ right - right * values)).sum(axis=0)
     errors += rounding * (squared(left) * (squared(a) @ squared(right))).sum(axis=0) ** 0.5
-    close = abs(values[:, None] - values) <= OVERLAP * np.minimum(errors[:, None], errors)
-    return int(np.tril(close, -1).any(axis=1).sum())
+    close = abs(values[:, None] - values) <= OVERLAP * np.maximum(errors[:, None], errors)
+    waiting, noise = close.sum(axis=1) > 1, NULL * rounding * np.linalg.norm(a)
+    while waiting.any():
+        group = close[waiting.argmax()]
+        centre = values[group].mean()
+        sizes = np.linalg.svdvals(a - centre * np.eye(len(a)))
+        reach = max(2 * abs(values[group] - centre).max(), noise / 4)
+        if sizes[-(abs(every - centre) <= reach).sum()] > noise:
+            return True
+        waiting &= ~group & (abs(values - centre) > noise)
+    return False

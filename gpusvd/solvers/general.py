@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, DType, adjoint, column_norms, epsilon, wide_type
+from gpusvd.arrays import TINY, Array, DType, column_norms, epsilon, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import InputError
 from gpusvd.operands import Operand
@@ -63,8 +63,17 @@ def _solve(
     a, norms = a.reshape(-1, size, size), squares.reshape(-1) ** 0.5 + TINY
     limit = direct.limit_for(a, goal)
     if goal.right:
-        values, vectors, errors = _pairs(backend, a, norms, limit)
+        values, vectors = backend.eig(a)
+        errors = _residuals(backend, a, values, vectors)
         rank = defects.settle(backend, a, values, vectors, errors, epsilon(dtype))
+        wanted = norms * min(limit, contract.FULL * epsilon(a.dtype))
+        # A card's poor result may be its own fault, so it is left to the next route.
+        if not backend.queues_work and len(poor := np.flatnonzero(~(errors <= wanted))):
+            values, vectors = values.astype(np.complex128), vectors.astype(np.complex128)
+            for member in poor:
+                _mend(a[member], values[member], vectors[member], wanted[member])
+            check.require(_trace_error(a, values, norms), limit**0.5, "the error in the trace")
+            errors = _residuals(backend, a, values, vectors)
         error = (errors / norms).max()
     else:
         values, vectors = backend.eig(a, vectors=False), None
@@ -74,22 +83,37 @@ def _solve(
     return Ranked.of(Solution(None, values, vectors, residual), rank)
 
 
-def _pairs(backend: Backend, a: Array, norms: Array, limit: float) -> tuple[Array, Array, Array]:
-    """Eigenvalues, unit eigenvectors, and each member's largest ‖Av - λv‖."""
-    values, vectors = backend.eig(a)
-    errors = _residuals(backend, a, values, vectors)
-    wanted = min(limit, contract.FULL * epsilon(a.dtype))
-    poor = backend.xp.flatnonzero(~(errors <= wanted * norms))
-    if len(poor):
-        # LAPACK first evens out rows and columns, which can ruin the residuals. After a random
-        # rotation it finds nothing to even out.
-        size, rng = a.shape[-1], np.random.default_rng(0)
-        turn, _ = backend.qr(backend.random(rng, (size, size), a.dtype))
-        again, turned = backend.eig(adjoint(turn) @ a[poor] @ turn)
-        values, vectors = values.astype(np.complex128), vectors.astype(np.complex128)
-        values[poor], vectors[poor] = again, turn @ turned
-        errors = _residuals(backend, a, values, vectors)
-    return values, vectors, errors
+def _mend(a: Array, values: Array, vectors: Array, limit: float) -> None:
+    """New vectors, by inverse iteration and in place, for the pairs whose residual is too large.
+
+    LAPACK first evens out rows and columns. That saves the eigenvalues of a graded matrix, so they
+    are kept if they can be, but it can ruin the vectors.
+    """
+    from scipy.linalg import schur
+
+    (triangle, basis), rng = schur(a, "complex"), np.random.default_rng(0)
+    for index in np.flatnonzero(~(column_norms(a @ vectors - vectors * values) <= limit)):
+        nearest = triangle.diagonal()[abs(triangle.diagonal() - values[index]).argmin()]
+        for value in (values[index], nearest):
+            v = basis @ _null_vector(triangle, value, rng.standard_normal(len(a)))
+            if a.dtype.kind == "f" and values[index].imag == 0 and abs(value.imag) <= limit / 2:
+                value, v = value.real, (v / v[abs(v).argmax()]).real
+            values[index], vectors[:, index] = value, (v := v / np.linalg.norm(v))
+            if np.linalg.norm(a @ v - value * v) <= limit:
+                break
+
+
+def _null_vector(triangle: Array, value: complex, start: Array) -> Array:
+    """The direction that an upper triangular matrix less value·I shrinks most."""
+    from scipy.linalg import solve_triangular
+
+    shifted, least = triangle - value * np.eye(len(start)), defects.EPSILON * abs(triangle).max()
+    pivots = shifted.diagonal()
+    np.fill_diagonal(shifted, np.where(abs(pivots) < least, least, pivots))
+    for side in "CN":
+        start = solve_triangular(shifted, start, side, check_finite=False)
+        start /= abs(start).max()
+    return start
 
 
 def _residuals(backend: Backend, a: Array, values: Array, vectors: Array) -> Array:

@@ -18,12 +18,12 @@ def checked(backend: Backend, data: Input, triangle: str | None) -> Input:
     if data.storage != "dense":
         return _checked_by_products(backend, data, triangle)
     if triangle is not None:
-        return data._replace(array=_from_triangle(backend, data.array, triangle == "L"))
+        return data._replace(array=from_triangle(backend, data.array, triangle == "L"))
     _require_hermitian(backend, data)
     return data
 
 
-def _from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
+def from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
     xp = backend.xp
     index = xp.arange(a.shape[-1])
     read = index[:, None] >= index if lower else index[:, None] <= index

@@ -18,7 +18,7 @@ from gpusvd_kernels import pool
 
 EPSILON = epsilon(np.dtype(np.float64))
 # A column that is no longer than this share of the longest is only rounding.
-ROUND_OFF = 10 * EPSILON
+ROUND_OFF = 32 * EPSILON
 # Of AᴴA with a unit diagonal, as shares of its largest eigenvalue: those below the first are too
 # rough for the contract, and below the second one step of refinement would not settle x.
 ROUGH, HOPELESS = 1e-3, 1e-13
