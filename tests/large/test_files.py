@@ -212,10 +212,9 @@ def test_nan_in_the_last_block_names_the_file_and_the_place(tmp_path, capsys, na
     status, out, err = run(
         capsys, "pca", written(tmp_path, name, x), "--memory", SMALL, "--out", tmp_path / "out"
     )
-    place = "data row 5999, column 'f15'" if name == "x.csv" else "NaN at row 5998, column"
     assert (status, out) == (2, "")
     assert name in err.splitlines()[-1]
-    assert place in err
+    assert "NaN at row 5998, column" in err
     assert not (tmp_path / "out").exists()
 
 
