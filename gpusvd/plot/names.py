@@ -26,14 +26,14 @@ def name_points(
     for point, name in zip(xy, names, strict=True):
         if not np.isfinite(point).all():
             continue
-        text = ax.annotate(shortened(name, 24), point, (0, 0), textcoords="offset points")
+        text = ax.annotate(shortened(name, 20), point, (0, 0), textcoords="offset points")
         text.set(size=SIZE, color=colour, parse_math=False, va="center", in_layout=False)
         text.set_path_effects([withStroke(linewidth=2, foreground="white", alpha=0.85)])
         box, outward = text.get_window_extent(), 1 if point[0] >= 0 else -1
         offsets = (
             (GAP if side > 0 else -GAP - box.width / unit, line * SIZE * 0.6)
-            for line in lines
             for side in (outward, -outward)
+            for line in lines
         )
         for offset in offsets:
             moved = box.translated(offset[0] * unit, offset[1] * unit)

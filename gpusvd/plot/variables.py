@@ -46,7 +46,7 @@ def draw_biplot(
     for tip in tips:
         style = {"arrowstyle": "->", "color": INK, "lw": 0.9, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", tip, (0, 0), arrowprops=style)
-    ax.update_datalim(np.vstack([tips * [1.5, 1.1], [0, 0]]))
+    ax.update_datalim(np.vstack([tips * [1, 1.1], tips + np.sign(tips) * [reach, 0], [0, 0]]))
     ax.set_aspect("equal", "datalim")
     ax.set_xlabel(f"{axis_name(model, pair[0])}, standardised")
     ax.set_ylabel(f"{axis_name(model, pair[1])}, standardised")
