@@ -98,16 +98,17 @@ def full(
     return Solution(left, values, right, residual)
 
 
+def product_with(backend: Backend, a: Array) -> Callable[[Array | None], Array]:
+    """An array as the `times` of `full`."""
+    return lambda z: a if z is None else backend.matmul(a, z)
+
+
 def core(backend: Backend, matrix: Array, found: Solution, budget: float) -> None:
     """Require a small matrix's SVD to be as good as LAPACK's, but for an error of `budget`."""
     squares = backend.sum_squares(matrix)
     rounding = contract.LAPACK * (len(matrix) + 2) * epsilon(matrix.dtype)
     limit = rounding + 2 * budget / (float(squares) ** 0.5 + TINY)
-
-    def times(z: Array | None) -> Array:
-        return matrix if z is None else backend.matmul(matrix, z)
-
-    full(backend, Goal(), found, times, squares, limit)
+    full(backend, Goal(), found, product_with(backend, matrix), squares, limit)
 
 
 def values_only(values: Array, squares: Array, limit: float, trace: Array | None = None) -> float:

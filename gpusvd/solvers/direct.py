@@ -10,7 +10,7 @@ from gpusvd.backends import Backend
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.operands.inputs import Names
-from gpusvd.solvers import check, contract, ritz
+from gpusvd.solvers import check, contract, omissions, ritz
 from gpusvd.solvers.balance import Balanced, balance
 from gpusvd.solvers.types import Goal, Solution, Which
 
@@ -83,10 +83,7 @@ def limit_for(a: Array, goal: Goal) -> float:
 
 def check_full(backend: Backend, a: Balanced, goal: Goal, found: Solution) -> Solution:
     """Check a whole decomposition of an array."""
-
-    def times(z: Array | None) -> Array:
-        return a.matrix if z is None else backend.matmul(a.matrix, z)
-
+    times = check.product_with(backend, a.matrix)
     return check.full(backend, goal, found, times, a.squares, limit_for(a.matrix, goal))
 
 
@@ -97,11 +94,13 @@ def check_svd(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> Sol
         return whole._replace(residual=residual)
     if goal.k is None:
         return check_full(backend, a, goal, whole)
+    omissions.in_whole(backend, goal, a.matrix, a.squares, whole)
     operand, found = _kept(backend, a, goal, whole)
     return check.leading(operand, goal, found, float(whole.values[0]))
 
 
 def _kept(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> tuple[Operand, Solution]:
+    omissions.in_order(whole.values, descending=True)
     operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
     count = contract.count_for_share(goal, backend.get(whole.values) ** 2, operand.scaling.norm)
     return operand, whole.select(slice(count))
@@ -134,6 +133,7 @@ def _leading_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solu
     # LAPACK can be hundreds of ε off on very regular matrices.
     if (wide := wide_type(operand.dtype)) != operand.dtype:
         return _leading_svd(backend, a._replace(matrix=a.matrix.astype(wide)), goal, driver)
+    omissions.in_whole(backend, goal, a.matrix, a.squares, whole)
     with suppress(RouteError) if goal.is_last else nullcontext():
         return ritz.triplets(operand, goal, found.right, found.values)
     return check_full(backend, a, goal, whole).select(slice(len(found.values)))
@@ -143,6 +143,7 @@ def _leading_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Sol
     assert goal.k is not None
     values, vectors = backend.eigh(a.matrix, driver=driver)
     whole = Solution(vectors, values, vectors)
+    omissions.in_whole(backend, goal, a.matrix, a.squares, whole)
     found = pick(backend, whole, goal.k, goal.which)
     operand = Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5)
     with suppress(RouteError) if goal.is_last else nullcontext():
@@ -153,6 +154,7 @@ def _leading_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Sol
 
 def pick(backend: Backend, found: Solution, k: int, which: Which) -> Solution:
     """The wanted k of all the eigenpairs, still ascending."""
+    omissions.in_order(found.values, descending=False)
     found = found._replace(left=None)
     if which != "magnitude":
         return found.select(slice(k) if which == "smallest" else slice(-k, None))

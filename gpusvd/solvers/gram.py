@@ -7,7 +7,7 @@ import numpy as np
 from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, squared, wide_type
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
-from gpusvd.solvers import check, contract, krylov, ritz
+from gpusvd.solvers import check, contract, krylov, omissions, ritz
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
 
@@ -17,6 +17,8 @@ SAFETY = 8
 REFINEMENTS = 3
 # Up to this size, single precision would save no time worth having.
 SMALL_ENTRIES = 1 << 15
+# Lanczos steps that look for a missed value, in a Gram matrix that is too large to factorize.
+GUARD_STEPS = 4
 
 
 @any_shape
@@ -66,11 +68,15 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
         gram, z, images = operand.gram(probes, dtype)
         squares, right = _leading_pairs(operand, goal, gram)
         # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
-        rounding = column_norms(adjoint(gram @ z - images) @ right) / PROBES**0.5
+        misfit = (gram @ z - images) / PROBES**0.5
+        rounding = column_norms(adjoint(misfit) @ right)
         unsolved = column_norms(backend.matmul(gram, right) - right * squares)
         host, rounding, unsolved = backend.get(backend.xp.stack([squares, rounding, unsolved]))
         limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
-        if (SAFETY * rounding + unsolved <= limits).all():
+        # Beside the vectors the error need only be too small to hide a value like the last.
+        hidden = backend.sum_squares(omissions.outside(backend, right, misfit)) ** 0.5
+        complete = right.shape[1] == len(gram) or SAFETY * float(hidden) <= host[-1] + limits[-1]
+        if complete and (SAFETY * rounding + unsolved <= limits).all():
             residual = contract.residual_of_squared(host, rounding + unsolved)
             found = Solution(None, _roots(operand, squares), right, residual)
             break
@@ -79,7 +85,20 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
             right = backend.eigh(gram)[1][:, ::-1].copy()
         found = _refine(operand, goal, right, host[0] ** 0.5, (z, images))
     check.orthonormal(backend, goal, found.right, limit)
+    if len(found.values) < len(gram):
+        _require_none_missed(operand, goal, gram, found)
     return found
+
+
+def _require_none_missed(operand: Operand, goal: Goal, gram: Array, found: Solution) -> None:
+    backend = operand.backend
+    rounding = check.DOUBT * contract.FULL * epsilon(gram.dtype) * operand.scaling.norm**2
+    most = omissions.ceiling(operand, goal, backend.get(found.values)) + rounding
+    if iterates(len(gram), len(found.values)):
+        apply = krylov.multiplier(backend, gram)
+        omissions.by_iteration(operand, goal, apply, found.right, most, GUARD_STEPS)
+    else:
+        omissions.in_gram(backend, gram, found.right, most)
 
 
 def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, DType, wide_type
+from gpusvd.arrays import TINY, Array, DType, epsilon, squared, wide_type
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.solvers.lanczos import Lanczos, Operator
@@ -24,6 +24,11 @@ MOST_GROWTH = 3
 WIDE_ENTRIES = 1 << 20
 # What a step holds beside the basis, for each of its rows, in bytes.
 STEP_BYTES = 900
+# One eigenvector holds a share of the random start that is 1 on average, and seldom above this.
+LONE_SHARE = 4
+SAMPLE_WIDTH = 8
+# In units of ε·‖A‖: the residual below which rounding keeps a cluster from being searched.
+CLUSTER_FLOOR = 8
 
 
 class Pairs(NamedTuple):
@@ -129,9 +134,10 @@ class Search:
         start: Array | None,
     ) -> Pairs | None:
         """The pairs, or None if a blind step has spoilt the basis."""
-        backend = self.backend
+        backend, sample = self.backend, None
         if start is None:
             start = backend.random(self.rng, (self.size, width), locked.dtype)
+            sample = start[:, :SAMPLE_WIDTH].copy()
             room = room_for(self.size, locked.itemsize, self.spare_bytes) - locked.shape[1]
             # Three steps at least, or a value just above a large cluster could go unseen.
             first_look = max(3, count // width + 2)
@@ -157,12 +163,29 @@ class Search:
             excess = float((residuals[wanted] / (limits + TINY)).max())
             if excess <= 1:
                 vectors = backend.polish(basis.combine(weights[:, backend.put(wanted)]))
-                return Pairs(host[wanted], vectors, top, rounding[wanted], limits)
+                floor = np.minimum(limits, CLUSTER_FLOOR * epsilon(self.dtype) * top)
+                strict = np.maximum(limits / self._dilution(vectors, sample), floor)
+                if (excess := float((residuals[wanted] / (strict + TINY)).max())) <= 1:
+                    return Pairs(host[wanted], vectors, top, rounding[wanted], limits)
+                del vectors
             self._require_hope(progress.record(excess) * weight)
             if basis.full:
                 kept = backend.put(order[: count + (basis.used - count) // 3])
                 growth = 2 ** min((self.steps - first_step) // STEPS_PER_GROWTH, MOST_GROWTH)
                 basis.restart(values[kept], weights[:, kept], capacity * growth)
+
+    def _dilution(self, vectors: Array, sample: Array | None) -> Array | float:
+        """How many times smaller than usual the trace of a larger value is in each residual.
+
+        A Ritz vector in a cluster of c values blends them all, so a value just above the cluster
+        has only 1/√c of its weight. Such a vector gives itself away by its large share of the
+        random start, of which `sample` is some columns.
+        """
+        if sample is None:
+            return 1.0
+        weights = self.backend.inner(sample, vectors)
+        shares = self.backend.get(squared(weights).sum(axis=0)) / len(weights)
+        return np.where(shares > LONE_SHARE, LONE_SHARE * shares**0.5, 1.0)
 
     def _require_hope(self, steps_left: float) -> None:
         # Convergence speeds up as it goes, so the estimate is trusted only when far out.

@@ -1,5 +1,6 @@
 """The randomized solver: block Krylov iteration, stopped by residuals."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ import numpy as np
 from gpusvd.arrays import TINY, Array, epsilon, real_type, wide_type
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
-from gpusvd.solvers import check, contract, ritz
+from gpusvd.solvers import check, contract, omissions, ritz
 from gpusvd.solvers.krylov import Search, merit, usual_steps
 from gpusvd.solvers.lanczos import Operator
 from gpusvd.solvers.tall import any_shape
@@ -24,12 +25,33 @@ FIRST_GUESS = 16
 # apart from the wanted ones, in units of its ε·‖A‖, then its rounding has hidden none of those.
 EXTRA_PAIRS = 8
 CLEARLY_APART = 100
+# A second search looks for a missed value. It takes a few passes, but on a large matrix only one
+# for so many of the first search's.
+GUARD_STEPS = 3
+LARGE_ENTRIES = 1 << 24
+STEPS_PER_GUARD_STEP = 24
+MOST_GUARD_STEPS = 6
 
 
 @any_shape
 def svd(operand: Operand, goal: Goal) -> Solution:
     """Leading singular triplets, from the eigenvectors of the fused AᴴA."""
-    search, most = _search(operand, goal, operand.normal_times), goal.k or operand.shape[1]
+    sketch = omissions.Sketch(operand, operand.normal_times)
+    search = _search(operand, goal, sketch)
+    squares, right = _wanted_pairs(operand, goal, search)
+    values = np.sqrt(np.sort(np.maximum(squares, 0))[::-1])
+    if len(values) < operand.shape[1]:
+        _require_none_missed(operand, goal, Solution(None, values, right), sketch, search.steps)
+    if not goal.left and (np.diff(squares) <= 0).all():
+        # U can be far larger than the data, so it is formed only if this check cannot tell.
+        with suppress(RouteError):
+            return check.right_only(operand, goal, squares, right)
+    return ritz.triplets(operand, goal, right, operand.backend.put(values))
+
+
+def _wanted_pairs(operand: Operand, goal: Goal, search: Search) -> tuple[Array, Array]:
+    """The σ², on the host, and the V that the goal keeps."""
+    most = goal.k or operand.shape[1]
     count = most if goal.share is None else min(FIRST_GUESS, most)
     while True:
         start = _rough_start(operand, goal, count, lambda rough: rough.normal_times)
@@ -47,12 +69,20 @@ def svd(operand: Operand, goal: Goal) -> Solution:
             )
     if goal.share is not None:
         count = contract.count_for_share(goal, squares, operand.scaling.norm)
-    if not goal.left and (np.diff(squares[:count]) <= 0).all():
-        # U can be far larger than the data, so it is formed only if this check cannot tell.
-        with suppress(RouteError):
-            return check.right_only(operand, goal, squares[:count], right[:, :count])
-    estimates = np.sqrt(np.sort(np.maximum(squares, 0))[::-1][:count])
-    return ritz.triplets(operand, goal, right[:, :count], operand.backend.put(estimates))
+    return squares[:count], right[:, :count]
+
+
+def _require_none_missed(
+    operand: Operand, goal: Goal, found: Solution, sketch: omissions.Sketch, steps_taken: int
+) -> None:
+    """`found` has its values on the host."""
+    top, most = float(found.values[0]) ** 2, omissions.ceiling(operand, goal, found.values)
+    sketch.require_below(found.right, top, most)
+    is_large = operand.source.is_slow or math.prod(operand.shape) > LARGE_ENTRIES
+    if steps := _guard_steps(steps_taken, 0 if is_large else GUARD_STEPS):
+        second = omissions.Sketch(operand, operand.normal_times)
+        omissions.by_iteration(operand, goal, second, found.right, most, steps)
+        second.require_below(found.right, top, most)
 
 
 def eigh(operand: Operand, goal: Goal) -> Solution:
@@ -64,12 +94,22 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
 
     count = goal.k or operand.shape[0]
     start = _rough_start(operand, goal, count, lambda rough: rough.times)
-    pairs = _search(operand, goal, operand.times).leading(count, goal.which, targets, start=start)
+    search = _search(operand, goal, operand.times)
+    pairs = search.leading(count, goal.which, targets, start=start)
     order = np.argsort(pairs.values)
     values = backend.put(pairs.values[order].astype(real_type(dtype)))
     vectors = pairs.vectors[:, backend.put(order)].astype(dtype)
     found = check.leading(operand, goal, Solution(vectors, values, vectors), pairs.top)
+    if count < operand.shape[0]:
+        slack = contract.allowed(pairs.values, pairs.top, goal.tol, dtype)
+        most = merit(pairs.values, goal.which).min() + 2 * np.linalg.norm(slack)
+        steps = _guard_steps(search.steps, GUARD_STEPS)
+        omissions.by_iteration(operand, goal, operand.times, vectors, most, steps)
     return found._replace(values=values.astype(float) / operand.gain)
+
+
+def _guard_steps(steps_taken: int, least: int) -> int:
+    return min(max(steps_taken // STEPS_PER_GUARD_STEP, least), MOST_GUARD_STEPS)
 
 
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:

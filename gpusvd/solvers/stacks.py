@@ -9,8 +9,8 @@ from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import RouteError
 from gpusvd.operands.inputs import Input, require_finite
-from gpusvd.solvers import check, contract, direct, general, hermitian, jacobi, signs
-from gpusvd.solvers.types import Goal, Solution
+from gpusvd.solvers import check, contract, direct, general, hermitian, jacobi, omissions, signs
+from gpusvd.solvers.types import Goal, Solution, Which
 from gpusvd_kernels import pool
 
 ArraySolver = Callable[[Backend, Array, Goal], Solution]
@@ -44,14 +44,18 @@ def solve(task: str, method: str, backend: Backend, data: Input, goal: Goal) -> 
             _checked_input(task, home, data, goal, with_finite=True)
         raise
     if goal.k is not None:
-        cut = found.select(slice(goal.k))
-        found = (
-            cut if task == "svd" else direct.pick(home_of(found.values), found, goal.k, goal.which)
-        )
+        found = _cut(task, found, goal.k, goal.which)
     left, values, right = (
         None if a is None else a.reshape(*batch, *a.shape[1:]) for a in found[:3]
     )
     return Solution(left, values, right, found.residual)
+
+
+def _cut(task: str, found: Solution, k: int, which: Which) -> Solution:
+    if task == "eigh":
+        return direct.pick(home_of(found.values), found, k, which)
+    omissions.in_order(found.values, descending=True)
+    return found.select(slice(k))
 
 
 def _checked_input(
