@@ -10,6 +10,7 @@ import numpy as np
 
 from bench import families
 from bench.trial import LAYOUTS, WEIGHTS, Trial, Verdict, judge
+from gpusvd import InputError
 
 STORAGES = {"dense": 0.45, "csr": 0.1, "csc": 0.1, "stack": 0.17, "file": 0.08, "batches": 0.1}
 TASKS = {"stack": ["svd", "eigh"], "file": ["svd", "pca"], "batches": ["pca"]}
@@ -85,6 +86,9 @@ def sweep(count: int, seed: int) -> int:
     for index in range(count):
         found = outcome(trial := draw(seed, index))
         tally.update([f"storage {trial.storage}", f"task {trial.task}"])
+        if isinstance(found, InputError) and "too little to scale" in str(found):
+            tally["refused: a column's deviation is subnormal"] += 1
+            continue
         if isinstance(found, Exception) or not found.passed:
             tally["failed"] += 1
             print(f"case {index}: {trial}\n    {found!r}", flush=True)

@@ -1,4 +1,4 @@
-"""One call with default arguments, judged from the matrix with NumPy alone."""
+"""One call, judged from the matrix with NumPy alone."""
 
 import tempfile
 from pathlib import Path
@@ -55,6 +55,7 @@ class Trial(NamedTuple):
     weights: str | None = None
     members: int = 1
     seed: int = 0
+    method: str = "auto"
 
 
 class Verdict(NamedTuple):
@@ -82,7 +83,7 @@ def judge(trial: Trial) -> Verdict:
     weights = WEIGHTS[trial.weights](rng, trial.shape[0]) if trial.weights else None
     with tempfile.TemporaryDirectory() as folder:
         given, how = _stored(trial, stack, Path(folder))
-        result = _call(trial, given, weights, how)
+        result = _call(trial, given, weights, {"method": trial.method, **how})
     # A power of two, so that the judge can square the data without changing a digit of it.
     gain = 2.0**-trial.exponent
     stack = stack[-JUDGED_MEMBERS:].astype(np.result_type(stack, np.float64)) * gain

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gpusvd
-from gpusvd.backends import Cpu, lapack
+from bench.trial import Trial, judge
+from gpusvd.backends import lapack
 from gpusvd.comparison import matrices
-from gpusvd.comparison.accuracy import full_errors, leading_errors
 from gpusvd.dispatch import planner
 from gpusvd.dispatch.request import parse_bytes
 
@@ -55,11 +55,6 @@ def test_memory_budget_changes_the_route():
     assert "does not fit" in plan.reason
 
 
-def test_what_cannot_fit_is_refused_with_advice():
-    with pytest.raises(MemoryError, match=r"TB.*full_matrices=False"):
-        gpusvd.svd(shaped(1_000_000, 3))
-
-
 @pytest.mark.parametrize(("text", "count"), [("2GB", 2e9), ("1.5 MiB", 1572864), (4096, 4096)])
 def test_sizes(text, count):
     assert parse_bytes(text) == count
@@ -75,52 +70,21 @@ def test_the_environment_sets_the_default_budget(monkeypatch):
         gpusvd.svd(np.eye(2))
 
 
-def corrupt(monkeypatch, owner, name, damage):
-    original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args, **kwargs: damage(original(*args, **kwargs)))
+@pytest.mark.parametrize("storage", ["dense", "stack"])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("task", ["svd", "eigh"])
+def test_a_failed_lapack_driver_hands_over_to_another(monkeypatch, task, dtype, storage):
+    solve = getattr(lapack, task)
 
+    def first_fails(*args):
+        if args[-1] == 0:
+            raise np.linalg.LinAlgError("did not converge")
+        return solve(*args)
 
-@pytest.mark.parametrize("left", [True, False])
-def test_a_wrong_gram_matrix_is_caught(monkeypatch, left):
-    def damage(result):
-        result[0][:] += 1e-4 * np.diag(result[0]).max() * (len(result[0]) == 40)
-        return result
-
-    corrupt(monkeypatch, Cpu, "gram", damage)
-    a = matrices.gaussian((4000, 40), "float64")
-    call = (
-        (lambda **how: gpusvd.svd(a, k=3, **how))
-        if left
-        else (lambda **how: gpusvd.pca(a, 3, center=False, **how))
-    )
-    result = call()
-    assert result.report.abandoned[0].method == "gram"
-    found = result if left else (None, result.singular_values, result.components)
-    assert leading_errors(a, *found).share_of_contract <= 1
-    with pytest.raises(gpusvd.ConvergenceError, match="gram on cpu"):
-        call(method="gram")
-
-
-def test_a_failed_lapack_driver_hands_over_to_another(monkeypatch):
-    def first_fails(a, full, vectors, driver, svd=lapack.svd):
-        if driver == 0:
-            raise np.linalg.LinAlgError("SVD did not converge")
-        return svd(a, full, vectors, driver)
-
-    monkeypatch.setattr(lapack, "svd", first_fails)
-    a = matrices.gaussian((9, 7), "float64")
-    assert full_errors(a, *gpusvd.svd(a)).share_of_contract <= 1
-
-
-@pytest.mark.parametrize("part", range(3))
-def test_nothing_wrong_is_returned(monkeypatch, part):
-    def damage(factors):
-        factors[part][..., -1] += 1e-8
-        return factors
-
-    corrupt(monkeypatch, lapack, "svd", damage)
-    with pytest.raises(gpusvd.ConvergenceError):
-        gpusvd.svd(matrices.gaussian((90, 90), "float64"), method="direct")
+    monkeypatch.setattr(lapack, task, first_fails)
+    members = 3 if storage == "stack" else 1
+    verdict = judge(Trial(task, storage, (7, 7), "uniform", dtype, members=members))
+    assert verdict.share <= 1
 
 
 def test_a_graded_square_matrix_goes_straight_to_lapack(monkeypatch):

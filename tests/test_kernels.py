@@ -1,13 +1,14 @@
 """The compiled kernels against NumPy. `test_processes.py` reruns this file at other widths."""
 
+import numba
 import numpy as np
 import pytest
 import scipy.sparse
 
 from gpusvd.backends import CPU, Affine, Block, sparse, sparse_sweep
-from gpusvd_kernels import jacobi, moments, products, stack_eigh, stack_svd
+from gpusvd_kernels import jacobi, moments, products, stack_eigh, stack_svd, vector
 from gpusvd_kernels.members import Job
-from gpusvd_kernels.source import describe
+from gpusvd_kernels.source import describe, register_lanes
 
 SHAPES = [(1, 1), (3, 70), (17, 1), (257, 33), (4500, 9), (130, 131)]
 LAYOUTS = {
@@ -45,6 +46,23 @@ def test_passes(dtype, layout, axis):
         close(side, exact, dtype if affine is not None else "float64")
         found = moments.column_moments(describe(x, "float64", affine), 3)
         close(np.array(found), np.array([a.sum(0), (a * a).sum(0), abs(a).max(0)]), "float64")
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
+def test_bounds_checks_cover_every_lane():
+    @numba.njit
+    def copy(x, load_at, gather_at, store_at):
+        like = vector.zeros(x, 1)
+        both = vector.load(x, load_at, like) + vector.load_some(x, gather_at, 3, 2, like)
+        vector.store(x, store_at, both)
+
+    x = np.ones(40)
+    last = len(x) - register_lanes(x.dtype)
+    copy(x, last, 36, last)
+    assert x[last] == 2
+    for places in [(last + 1, 0, 0), (0, 37, 0), (0, 0, last + 1), (-1, 0, 0), (0, 0, -1)]:
+        with pytest.raises(IndexError):
+            copy(x, *places)
 
 
 def test_threads_can_share_the_columns_of_one_sum(monkeypatch):

@@ -1,20 +1,27 @@
 """Vector widths, the cache, threads, forks and start-up, in real processes."""
 
 import os
+import random
+import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
+import scipy.sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpusvd
+from gpusvd.backends import Cpu
 from gpusvd.comparison import matrices
-from gpusvd_kernels import pool
+from gpusvd_kernels import jit, pool
 
 ROOT = Path(__file__).parent.parent
+KERNELS = ROOT / "kernels" / "gpusvd_kernels"
 
 
 def python(*arguments, **variables):
@@ -38,15 +45,66 @@ def test_kernels_at_every_width_with_bounds_checks(bits):
     assert "passed" in python("-m", "pytest", "-q", "tests/test_kernels.py", **variables)
 
 
-def test_kernels_are_cached_on_disk(tmp_path):
-    script = """
-import numpy as np, gpusvd
-from gpusvd_kernels.moments import _sweep_gram
-gpusvd.pca(np.random.default_rng(0).random((30_000, 100)), 2)
-print(len(_sweep_gram.stats.cache_misses), len(_sweep_gram.stats.cache_hits))
+SUMS = """
+import sys, numpy as np
+from gpusvd_kernels import moments, source
+for dtype in sys.argv[1:]:
+    x = np.arange(12).reshape(4, 3).astype(dtype)
+    assert list(moments.column_moments(source.describe(x, "float64", None), 1)[0]) == [18, 22, 26]
+stats = moments._sweep_columns.stats
+print(len(stats.cache_misses), len(stats.cache_hits))
 """
-    runs = [python("-c", script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    assert runs == ["1 0", "0 1"]
+
+
+def test_processes_that_compile_at_once_share_the_cache(tmp_path):
+    def sums(dtype):
+        return python("-c", SUMS, dtype, NUMBA_CACHE_DIR=str(tmp_path))
+
+    with ThreadPoolExecutor(3) as starters:
+        assert set(starters.map(sums, ["float32"] * 3)) <= {"1 0", "0 1"}
+    assert sums("float32") == "0 1"
+
+
+def test_no_cache_folder_is_writable(tmp_path):
+    # Nothing can be made below a file, not even by the superuser.
+    copy = shutil.copytree(KERNELS, tmp_path / KERNELS.name, ignore=lambda *_: ["__pycache__"])
+    (blocked := copy / "__pycache__").touch()
+    folders = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked / "cache"))
+    assert python("-c", SUMS, "float32", PYTHONPATH=str(tmp_path), **folders) == "1 0"
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def crossed(folder):
+    """What two processes leave if each gives its own types the first file name."""
+    first, second = sorted(folder.rglob("*.nbc"))
+    shutil.copy(second, first)
+
+
+def cut_short(pattern):
+    def damage(folder):
+        for path in folder.rglob(pattern):
+            path.write_bytes(path.read_bytes()[:40])
+
+    return damage
+
+
+def made_unwritable(folder):
+    shutil.rmtree(folder)
+    folder.touch()
+
+
+@pytest.mark.parametrize(
+    "damage", [crossed, cut_short("*.nbc"), cut_short("*.nbi"), made_unwritable]
+)
+def test_a_damaged_cache_costs_only_a_compilation(tmp_path, monkeypatch, damage):
+    def doubler():
+        return jit.kernel(lambda x: 2 * x)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    earlier, later = doubler(), doubler()
+    assert (earlier(1.5), earlier(3)) == (3, 6)
+    damage(tmp_path / "cache")
+    assert (later(1.25), later(4)) == (2.5, 8)
 
 
 def test_a_small_job_loads_nothing_heavy():
@@ -69,18 +127,53 @@ print(gpusvd.pca(x, 2).transform(x).shape, "numba" in sys.modules)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
-def test_threads_follow_affinity_and_survive_a_fork():
+def test_a_forked_child_joblib_workers_and_one_cpu():
     script = """
-import os, numpy as np, gpusvd
+import os, joblib, numpy as np, gpusvd
 from gpusvd_kernels import pool
 x = np.random.default_rng(0).random((30_000, 100))
-before = gpusvd.pca(x, 2).components
+def values():
+    return np.r_[gpusvd.pca(x, 2).singular_values, gpusvd.svdvals(x[:300], k=2)]
+before = values()
 if os.fork() == 0:
-    os._exit(int((gpusvd.pca(x, 2).components != before).any()))
+    os._exit(int((values() != before).any()))
+status = os.wait()[1]
+others = joblib.Parallel(2)(joblib.delayed(values)() for _ in range(2))
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-print(os.wait()[1], pool.thread_count())
+truth = np.r_[np.linalg.svdvals(x - x.mean(0))[:2], np.linalg.svdvals(x[:300])[:2]]
+np.testing.assert_allclose([before, *others, values()], [truth] * 4, rtol=1e-10)
+print(status, pool.thread_count())
 """
     assert python("-c", script, OPENBLAS_NUM_THREADS="2") == "0 1"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+def test_what_cannot_fit_is_refused_at_once_under_a_memory_cap():
+    script = """
+import resource, time, numpy as np, psutil, scipy.linalg, scipy.sparse, gpusvd
+tall, sparse = np.ones((1_000_000, 3)), scipy.sparse.eye_array(2_000_000, 1_000_000, format="csr")
+gpusvd.plan(tall, "pca", k=1)
+cap = psutil.Process().memory_info().vms + 200_000_000
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for call in (
+    lambda: gpusvd.svd(tall),
+    lambda: gpusvd.svd(tall.T),
+    lambda: gpusvd.svd(sparse, k=1_000_000),
+    lambda: gpusvd.pca(sparse),
+    lambda: gpusvd.svd(sparse),
+):
+    start = time.process_time()
+    try:
+        call()
+    except (MemoryError, gpusvd.InputError) as error:
+        assert time.process_time() - start < 1
+        print(error)
+"""
+    advice = [r"[\d.]+ TB.*full_matrices=False"] * 2 + [r"[\d.]+ TB.*fewer values with k="] * 2
+    advice.append(r"needs k=.*\(2000000, 1000000\)")
+    lines = python("-c", script, OPENBLAS_NUM_THREADS="1").splitlines()
+    for line, pattern in zip(lines, advice, strict=True):
+        assert re.search(pattern, line)
 
 
 def test_threads_follow_threadpoolctl():
@@ -90,15 +183,46 @@ def test_threads_follow_threadpoolctl():
             assert pool.thread_count() == min(limit, pool.cpu_count())
 
 
-def test_concurrent_callers_leave_blas_as_it_was():
+def shared_state():
+    threads = [p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"]
+    legacy = np.random.get_state()  # noqa: NPY002
+    return threads, random.getstate(), legacy[1].tobytes(), legacy[2:], np.geterr()
+
+
+def test_eight_threads_get_their_own_answers_and_leave_no_trace():
     x = matrices.gaussian((30_000, 100), "float64")
-    expected = gpusvd.pca(x, 3).singular_values
+    calls = [
+        lambda: gpusvd.pca(x, 3).singular_values,
+        lambda: gpusvd.svd(x[:4000], False).S,
+        lambda: gpusvd.svdvals(x[:500], k=2, method="randomized", seed=None),
+        lambda: gpusvd.eigh(x[:200] @ x[:200].T).eigenvalues[-100:],
+        lambda: gpusvd.svd(x.reshape(-1, 4, 4)[:20_000]).S,
+        lambda: gpusvd.svdvals(x[:100], method="jacobi"),
+        lambda: gpusvd.svdvals(scipy.sparse.csr_array(x[:2000] > 2), k=2),
+    ]
+    expected = [call() for call in calls]
     with threadpool_limits(2), ThreadPoolExecutor(8) as callers:
-        for model in callers.map(lambda _: gpusvd.pca(x, 3), range(16)):
-            np.testing.assert_allclose(model.singular_values, expected, rtol=1e-12)
-        with pytest.raises(gpusvd.InputError):
-            gpusvd.pca(x * np.nan, 3)
-        assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} == {2}
+        before = shared_state()
+        refused = callers.submit(gpusvd.pca, x * np.nan, 3)
+        for found, alone in zip(callers.map(lambda f: f(), calls * 2), expected * 2, strict=True):
+            np.testing.assert_allclose(found, alone, rtol=1e-9)
+        assert isinstance(refused.exception(), gpusvd.InputError)
+        assert shared_state() == before
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError, np.linalg.LinAlgError])
+def test_an_exception_inside_a_pass_leaves_no_trace(monkeypatch, fault):
+    def failing(*_, **__):
+        assert set(shared_state()[0]) == {1}
+        raise fault
+
+    monkeypatch.setattr(Cpu, "gram", failing)
+    pool.thread_count()
+    with threadpool_limits(2):
+        before = shared_state()
+        with pytest.raises(fault):
+            gpusvd.pca(matrices.gaussian((30_000, 100), "float32"), 3, method="gram", backend="cpu")
+        assert shared_state() == before
 
 
 def test_nested_work_does_not_wait_for_a_free_worker():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import gpusvd
@@ -25,6 +26,14 @@ def test_one_value_just_above_a_large_cluster(on):
     a = matrices.with_singular_values((600, 600), values, "float32")
     found = on.get(gpusvd.svdvals(on.put(a), k=1, method="randomized"))
     np.testing.assert_allclose(found, [1.001], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", 1e-3), ("float64", 1e-5)])
+@pytest.mark.parametrize("solve", [gpusvd.svdvals, gpusvd.eigvalsh])
+def test_a_value_above_a_cluster_so_large_that_residuals_barely_show_it(solve, dtype, gap):
+    values = np.concatenate([[1 + gap], np.ones(20_000), np.linspace(0, 0.5, 20_000)])
+    found = solve(scipy.sparse.diags_array(values.astype(dtype)).tocsr(), k=2, backend="cpu")
+    np.testing.assert_allclose(np.sort(found), [1, 1 + gap], rtol=gap / 100)
 
 
 @pytest.mark.parametrize("method", ["gram", "randomized"])

@@ -91,10 +91,9 @@ def largest_eigh(a: Array, count: int) -> Any:
 
 
 def _by_columns(hermitian: Array) -> Array:
-    """The same matrix in Fortran order where that is free, which saves a transposing copy."""
-    return (
-        hermitian.T if hermitian.flags.c_contiguous and hermitian.dtype.kind != "c" else hermitian
-    )
+    """The same matrices in Fortran order where that is free, which saves a transposing copy."""
+    is_free = hermitian.flags.c_contiguous and hermitian.dtype.kind != "c"
+    return hermitian.mT if is_free else hermitian
 
 
 def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:

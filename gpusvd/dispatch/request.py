@@ -134,7 +134,8 @@ def _for_storage(request: Request, data: Input, storage: Storage, how: How) -> R
     what = "a sparse matrix" if storage == "sparse" else "a LinearOperator"
     if request.goal.k is None:
         raise InputError(
-            f"{what} needs k=, the number of values to compute, up to {min(request.shape)}"
+            f"{what} needs k=, the number of values to compute, up to {min(request.shape)} for "
+            f"shape {request.shape}"
         )
     if storage == "sparse":
         return request._replace(stored=data.array.stored)

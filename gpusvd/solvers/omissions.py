@@ -84,10 +84,11 @@ class Sketch:
         rest = outside(backend, right, images.astype(right.dtype, copy=False))
         core, squares = backend.get(backend.xp.stack([core, backend.inner(rest, rest, exact=True)]))
         sizes, axes = np.linalg.eigh(core)
-        rounding = contract.FULL * self.eps * top**0.5 * abs(sizes).max() ** 0.5 + TINY
+        length = max(abs(sizes).max() ** 0.5, self.eps * top**0.5)
+        rounding = contract.FULL * self.eps * top**0.5 * length + TINY
         axes = axes / (abs(sizes) + rounding) ** 0.5
         seen = np.linalg.eigvalsh(adjoint(axes) @ squares @ axes)[-1]
-        _require_below(seen, most + contract.FULL * rounding)
+        _require_below(seen, most + check.DOUBT**2 * rounding)
 
 
 def by_iteration(

@@ -3,11 +3,14 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.codegen import get_host_cpu_features
+
+from gpusvd_kernels.cache import ForgivingCache
 
 
 def _vector_bits() -> int:
@@ -38,11 +41,9 @@ _CACHE_TAG = _cache_tag()
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point: serial, without the GIL, cached on disk where that is writable."""
     function.__qualname__ += f"_{_CACHE_TAG}"
-    compiled: Callable[..., Any]
-    try:
-        compiled = numba.njit(function, nogil=True, error_model="numpy", cache=True, _nrt=False)
-    except RuntimeError:
-        compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=False)
+    compiled: Callable[..., Any] = numba.njit(function, nogil=True, error_model="numpy", _nrt=False)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = ForgivingCache(function)  # type: ignore[attr-defined]
     return compiled
 
 
