@@ -88,6 +88,15 @@ def _outlier(shape: Shape, dtype: np.dtype, rng: np.random.Generator) -> Array:
     return a
 
 
+def _one_row(shape: Shape, dtype: np.dtype, rng: np.random.Generator) -> Array:
+    """Once it is centred, all rows but one are equal."""
+    return _uniform((1, shape[1]), dtype, rng) * (np.arange(shape[0]) == shape[0] // 2)[:, None]
+
+
+def _runs_of_rows(shape: Shape, dtype: np.dtype, rng: np.random.Generator) -> Array:
+    return _uniform((3, shape[1]), dtype, rng)[np.sort(rng.integers(3, size=shape[0]))]
+
+
 LAPACK: dict[str, Family] = {
     "zero": lambda shape, *_: np.zeros(shape),
     "identity": lambda shape, *_: np.eye(*shape),
@@ -107,6 +116,8 @@ ALL: dict[str, Family] = {
     "copied blocks": _copied_blocks,
     "copied columns": _copied_columns,
     "outlier": _outlier,
+    "one row": _one_row,
+    "runs of rows": _runs_of_rows,
 }
 
 

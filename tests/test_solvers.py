@@ -6,6 +6,7 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import gpusvd
+from bench.trial import Trial, judge
 from gpusvd.backends import CPU, split
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors, standardised
@@ -63,6 +64,13 @@ def test_sorted_one_hot_data_whose_rounding_errors_add_up(on, method, dtype):
     exact = np.sqrt(np.linalg.eigvalsh(correlations)[:0:-1] * 59_999)
     np.testing.assert_allclose(values[:5], exact, rtol=1e-5 if dtype == "float32" else 1e-9)
     assert values[5] <= 50 * np.finfo(dtype).eps * values[0]
+
+
+@pytest.mark.parametrize("storage", ["dense", "batches"])
+@pytest.mark.parametrize("family", ["one row", "runs of rows"])
+def test_equal_rows_do_not_bias_the_triangular_factor(storage, family):
+    trial = Trial("pca", storage, (3000, 40), family, "float64", k=4, method="direct")
+    assert judge(trial).share <= 0.5
 
 
 def test_probes_send_a_float32_gram_matrix_back_when_it_is_too_rough(on):

@@ -233,7 +233,11 @@ class Backend(ABC):
         """The R of the block's QR factorization, in double precision."""
         block = block._replace(dtype=wide_type(block.dtype))
         width = block.data.shape[1]
-        return self._fold(block, lambda x, _: self.qr(x, "r"), self.merge_triangular, width)
+
+        def work(x: Array, _: slice) -> Array:
+            return self.qr(sums.stirred(self.xp, x), "r")
+
+        return self._fold(block, work, self.merge_triangular, width)
 
     def merge_triangular(self, a: Array, b: Array) -> Array:
         """The `triangular` factor of two blocks together."""

@@ -4,6 +4,8 @@ A long running sum of equal terms, as in binary or one-hot data, rounds the same
 step, and ends up thousands of ε off. BLAS and NumPy both form such sums on narrow matrices.
 """
 
+from typing import Any
+
 from numpy.typing import DTypeLike
 
 from gpusvd.arrays import Array, adjoint
@@ -11,6 +13,8 @@ from gpusvd.arrays import Array, adjoint
 RUN = 64
 # BLAS breaks up the sums itself in a product with more entries than this.
 NARROW = 4096
+# Its multiples never repeat, and spread evenly between whole numbers.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def column_sums(x: Array) -> Array:
@@ -37,3 +41,19 @@ def in_runs(a: Array, b: Array, run: int, dtype: DTypeLike | None = None) -> Arr
 
 def _runs(x: Array, run: int = RUN) -> Array:
     return x.reshape(-1, run, x.shape[1])
+
+
+def stirred(xp: Any, x: Array) -> Array:
+    """The matrix with pairs of rows turned, each by its own angle. That leaves XᴴX as it is.
+
+    Equal rows would make every term of a long sum round the same way.
+    """
+    half = len(x) // 2
+    tangents = xp.arange(half)[:, None] * GOLDEN_RATIO % 1
+    cosines = (1 + tangents**2) ** -0.5
+    sines, turned = tangents * cosines, xp.empty(x.shape, x.dtype)
+    upper, lower = x[:half], x[half : 2 * half]
+    turned[:half] = cosines * upper + sines * lower
+    turned[half : 2 * half] = cosines * lower - sines * upper
+    turned[2 * half :] = x[2 * half :]
+    return turned
