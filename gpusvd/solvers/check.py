@@ -24,6 +24,8 @@ EXACT_WIDTH = 24
 DOUBT = 4
 # The share of a limit that a measured error may take. The rest covers the measurement's own error.
 MARGIN = 0.8
+# In units of ε: U is made from A·V, so the rounding of that product does not show in a residual.
+LEAST_SEEN = 4
 
 
 def probes(backend: Backend, goal: Goal, rows: int, dtype: DType, count: int = PROBES) -> Array:
@@ -151,7 +153,8 @@ def leading(
         errors = backend.xp.maximum(errors, others)
     _require_residuals(errors, limits)
     _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
-    return found._replace(residual=float(errors.max()) / (top + TINY))
+    residual = float(errors.max()) / (top + TINY)
+    return found._replace(residual=max(residual, LEAST_SEEN * epsilon(operand.dtype)))
 
 
 def right_only(operand: Operand, goal: Goal, squares: Array, right: Array) -> Solution:
