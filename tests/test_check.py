@@ -195,6 +195,12 @@ def test_a_large_matrix_is_guarded_without_another_pass(monkeypatch):
         leading("svd", a, method="randomized")
 
 
+def test_a_wrong_triangular_factor_is_refused(monkeypatch):
+    corrupt(monkeypatch, Cpu, "triangular", lambda r: r + 1e-9 * np.eye(len(r)))
+    with pytest.raises(gpusvd.ConvergenceError, match="triangular factor"):
+        leading("pca", sample("pca", "float64")[0], method="direct")
+
+
 def shifted(matrix):
     matrix += 1e-4 * matrix.diagonal().max()
 

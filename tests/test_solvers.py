@@ -73,6 +73,12 @@ def test_equal_rows_do_not_bias_the_triangular_factor(storage, family):
     assert judge(trial).share <= 0.5
 
 
+def test_equal_rows_of_a_sparse_matrix_do_not_fail_the_check_of_that_factor():
+    assert judge(
+        Trial("pca", "csr", (20_000, 30), "runs of rows", "float64", k=3, method="direct")
+    ).passed
+
+
 def test_probes_send_a_float32_gram_matrix_back_when_it_is_too_rough(on):
     def fit(spectrum):
         x = matrices.with_singular_values((4000, 40), matrices.spectrum(spectrum, 40), "float32")

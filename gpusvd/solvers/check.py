@@ -125,7 +125,22 @@ def values_only(values: Array, squares: Array, limit: float, trace: Array | None
 
 def normal_equations(factor: Array, z: Array, images: Array, operand: Operand) -> float:
     """Require factorᴴ·factor·z to match `images`, which is AᴴA·z from a pass of its own."""
-    error = column_norms(adjoint(factor) @ (factor @ z) - images).max()
+    return _require_factor(column_norms(adjoint(factor) @ (factor @ z) - images).max(), operand)
+
+
+def triangular(operand: Operand, goal: Goal, factor: Array) -> float:
+    """Require factor·z to have the inner products of A·z, which takes a pass.
+
+    AᴴA·z would not do: a sparse pass over many equal rows can be 2,000ε off.
+    """
+    backend = operand.backend
+    z = probes(backend, goal, factor.shape[1], factor.dtype)
+    reduced = backend.matmul(factor, z)
+    difference = backend.inner(reduced, reduced) - operand.gram_of_product(z)
+    return _require_factor(backend.sum_squares(difference) ** 0.5 / PROBES, operand)
+
+
+def _require_factor(error: Any, operand: Operand) -> float:
     limit = DOUBT * contract.FULL * epsilon(operand.dtype)
     return require(
         error / (operand.scaling.norm**2 + TINY), limit, "the error in the triangular factor"

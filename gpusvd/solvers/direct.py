@@ -30,8 +30,7 @@ def on_array(
     else:
         # R has the same σ and V as A, and needs no copy of it.
         matrix, gain = operand.triangular(), operand.gain
-        z = check.probes(operand.backend, goal, columns, matrix.dtype)
-        error = check.normal_equations(matrix, z, operand.normal_times(z), operand)
+        error = check.triangular(operand, goal, matrix)
     left, values, right, residual = solve(operand.backend, matrix, goal, operand.source.names)
     return Solution(left, values if gain == 1 else values / gain, right, max(residual, error))
 
