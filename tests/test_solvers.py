@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import gpusvd
+from bench.trial import Trial, judge
 from gpusvd.backends import CPU, split
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors, standardised
@@ -25,6 +27,14 @@ def test_one_value_just_above_a_large_cluster(on):
     a = matrices.with_singular_values((600, 600), values, "float32")
     found = on.get(gpusvd.svdvals(on.put(a), k=1, method="randomized"))
     np.testing.assert_allclose(found, [1.001], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", 1e-3), ("float64", 1e-5)])
+@pytest.mark.parametrize("solve", [gpusvd.svdvals, gpusvd.eigvalsh])
+def test_a_value_above_a_cluster_so_large_that_residuals_barely_show_it(solve, dtype, gap):
+    values = np.concatenate([[1 + gap], np.ones(20_000), np.linspace(0, 0.5, 20_000)])
+    found = solve(scipy.sparse.diags_array(values.astype(dtype)).tocsr(), k=2, backend="cpu")
+    np.testing.assert_allclose(np.sort(found), [1, 1 + gap], rtol=gap / 100)
 
 
 @pytest.mark.parametrize("method", ["gram", "randomized"])
@@ -54,6 +64,19 @@ def test_sorted_one_hot_data_whose_rounding_errors_add_up(on, method, dtype):
     exact = np.sqrt(np.linalg.eigvalsh(correlations)[:0:-1] * 59_999)
     np.testing.assert_allclose(values[:5], exact, rtol=1e-5 if dtype == "float32" else 1e-9)
     assert values[5] <= 50 * np.finfo(dtype).eps * values[0]
+
+
+@pytest.mark.parametrize("storage", ["dense", "batches"])
+@pytest.mark.parametrize("family", ["one row", "runs of rows"])
+def test_equal_rows_do_not_bias_the_triangular_factor(storage, family):
+    trial = Trial("pca", storage, (3000, 40), family, "float64", k=4, method="direct")
+    assert judge(trial).share <= 0.5
+
+
+def test_equal_rows_of_a_sparse_matrix_do_not_fail_the_check_of_that_factor():
+    assert judge(
+        Trial("pca", "csr", (20_000, 30), "runs of rows", "float64", k=3, method="direct")
+    ).passed
 
 
 def test_probes_send_a_float32_gram_matrix_back_when_it_is_too_rough(on):

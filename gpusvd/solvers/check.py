@@ -24,6 +24,8 @@ EXACT_WIDTH = 24
 DOUBT = 4
 # The share of a limit that a measured error may take. The rest covers the measurement's own error.
 MARGIN = 0.8
+# In units of ε: U is made from A·V, so the rounding of that product does not show in a residual.
+LEAST_SEEN = 4
 
 
 def probes(backend: Backend, goal: Goal, rows: int, dtype: DType, count: int = PROBES) -> Array:
@@ -98,16 +100,17 @@ def full(
     return Solution(left, values, right, residual)
 
 
+def product_with(backend: Backend, a: Array) -> Callable[[Array | None], Array]:
+    """An array as the `times` of `full`."""
+    return lambda z: a if z is None else backend.matmul(a, z)
+
+
 def core(backend: Backend, matrix: Array, found: Solution, budget: float) -> None:
     """Require a small matrix's SVD to be as good as LAPACK's, but for an error of `budget`."""
     squares = backend.sum_squares(matrix)
     rounding = contract.LAPACK * (len(matrix) + 2) * epsilon(matrix.dtype)
     limit = rounding + 2 * budget / (float(squares) ** 0.5 + TINY)
-
-    def times(z: Array | None) -> Array:
-        return matrix if z is None else backend.matmul(matrix, z)
-
-    full(backend, Goal(), found, times, squares, limit)
+    full(backend, Goal(), found, product_with(backend, matrix), squares, limit)
 
 
 def values_only(values: Array, squares: Array, limit: float, trace: Array | None = None) -> float:
@@ -122,7 +125,22 @@ def values_only(values: Array, squares: Array, limit: float, trace: Array | None
 
 def normal_equations(factor: Array, z: Array, images: Array, operand: Operand) -> float:
     """Require factorᴴ·factor·z to match `images`, which is AᴴA·z from a pass of its own."""
-    error = column_norms(adjoint(factor) @ (factor @ z) - images).max()
+    return _require_factor(column_norms(adjoint(factor) @ (factor @ z) - images).max(), operand)
+
+
+def triangular(operand: Operand, goal: Goal, factor: Array) -> float:
+    """Require factor·z to have the inner products of A·z, which takes a pass.
+
+    AᴴA·z would not do: a sparse pass over many equal rows can be 2,000ε off.
+    """
+    backend = operand.backend
+    z = probes(backend, goal, factor.shape[1], factor.dtype)
+    reduced = backend.matmul(factor, z)
+    difference = backend.inner(reduced, reduced) - operand.gram_of_product(z)
+    return _require_factor(backend.sum_squares(difference) ** 0.5 / PROBES, operand)
+
+
+def _require_factor(error: Any, operand: Operand) -> float:
     limit = DOUBT * contract.FULL * epsilon(operand.dtype)
     return require(
         error / (operand.scaling.norm**2 + TINY), limit, "the error in the triangular factor"
@@ -150,7 +168,8 @@ def leading(
         errors = backend.xp.maximum(errors, others)
     _require_residuals(errors, limits)
     _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
-    return found._replace(residual=float(errors.max()) / (top + TINY))
+    residual = float(errors.max()) / (top + TINY)
+    return found._replace(residual=max(residual, LEAST_SEEN * epsilon(operand.dtype)))
 
 
 def right_only(operand: Operand, goal: Goal, squares: Array, right: Array) -> Solution:
