@@ -13,7 +13,7 @@ from bench.case import Measurement
 from gpusvd.backends import cuda
 from gpusvd.comparison import environment
 from gpusvd.comparison.timing import format_seconds
-from gpusvd.export.folder import figure_writer
+from gpusvd.export.images import png
 from gpusvd.files import write_together
 from gpusvd.plot.style import COLOURS, prepared
 
@@ -61,10 +61,13 @@ def write(found: dict[str, Measurement], path: Path = PAGE) -> None:
             if lines or not is_same:
                 text = _replaced(text, group, "\n".join([HEADING, *lines]) if lines else UNMEASURED)
     ratios = _ratios(text)
-    figure = figure_writer(lambda ax: _draw(ax, ratios), (8.5, 1.5 + 0.33 * len(ratios)))
+    image = png(lambda ax: _draw(ax, ratios), (8.5, 1.5 + 0.33 * len(ratios)))
     write_together(
         path.parent,
-        {path.name: lambda stream: stream.write(text.encode()), f"{path.stem}.png": figure},
+        {
+            path.name: lambda stream: stream.write(text.encode()),
+            f"{path.stem}.png": lambda stream: stream.write(image),
+        },
     )
 
 

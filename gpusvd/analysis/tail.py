@@ -1,13 +1,14 @@
 """The variance that a PCA leaves out, which sets the noise level and the limit for Q."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, epsilon, squared, wide_type
+from gpusvd.arrays import Array, conjugate, epsilon, squared, wide_type
 from gpusvd.operands import Operand
-from gpusvd.solvers import Goal, Solution, check
+from gpusvd.solvers import Goal, Solution, check, omissions
 
 # Up to this many eigenvalues are computed. Beyond it, random probes estimate their sums.
 EXACT_SIZE = 256
@@ -46,21 +47,20 @@ class Statistics(NamedTuple):
 
 def measure(operand: Operand, goal: Goal, found: Solution) -> Tail:
     """The tail of the σ² beyond `found`. It takes a pass unless a Gram matrix is at hand."""
-    backend, (rows, columns), count = operand.backend, operand.shape, len(found.values)
-    if count >= (size := min(rows, columns)):
+    gram, operand.tally.gram = operand.tally.gram, None
+    if len(found.values) >= min(operand.shape):
         return Tail()
-    gram = operand.tally.gram
-    flips = rows < columns and operand.source.can_transpose
-    if gram is None and (size if flips else columns) <= _exact_size(rows * columns):
-        short = operand.transposed() if flips else operand
-        gram = short.normal_times(backend.xp.eye(size if flips else columns, dtype=operand.dtype))
+    right, values = found.right, operand.backend.get(found.values).astype(float) * operand.gain
+    if found.left is not None and operand.shape[0] < operand.shape[1]:
+        operand, right = operand.transposed(), conjugate(found.left)
+    gram = gram if gram is not None and len(gram) == operand.shape[1] else None
     if gram is not None and len(gram) <= EXACT_SIZE:
-        tail = _exact(backend.get(gram), count, size)
+        tail = _exact(operand.backend.get(gram), len(values), min(operand.shape))
     else:
-        tail = _outside(operand, goal, found, gram)
-    top = float(found.values[0]) * operand.gain
-    if gram is not None and tail.deviation**2 < ROUNDING * epsilon(operand.dtype) * top**2:
-        tail = _outside(operand, goal, found, None)
+        tail = _outside(operand, goal, values, right, gram)
+    rounding = (ROUNDING * epsilon(operand.dtype)) ** 0.5 * values[0]
+    if gram is not None and tail.deviation < rounding:
+        tail = _outside(operand, goal, values, right, None)
     return tail._replace(deviation=tail.deviation / operand.gain)
 
 
@@ -72,22 +72,16 @@ def _exact_size(entries: int) -> int:
     return EXACT_SIZE if entries <= SMALL_ENTRIES else 32
 
 
-def _outside(operand: Operand, goal: Goal, found: Solution, gram: Array | None) -> Tail:
-    """The tail from products with vectors that are orthogonal to the components."""
+def _outside(operand: Operand, goal: Goal, values: Array, right: Array, gram: Array | None) -> Tail:
+    """The tail from products with vectors that are orthogonal to `right`."""
     backend, (rows, columns), wide = operand.backend, operand.shape, wide_type(operand.dtype)
-    assert found.right is not None
-    right, squares = found.right, (backend.get(found.values).astype(float) * operand.gain) ** 2
-    at_hand = gram is not None and len(gram) == columns
-    width = 64 if at_hand or rows * columns <= SMALL_ENTRIES else 16
-
-    def outside(z: Array) -> Array:
-        return z - right @ (adjoint(right) @ z.astype(right.dtype, copy=False))
-
+    outside, squares = partial(omissions.outside, backend, right), values**2
     if columns <= _exact_size(rows * columns):
         z = outside(outside(backend.xp.eye(columns, dtype=operand.dtype)))
         return _exact(backend.get(outside(operand.normal_times(z))), 0, min(rows, columns))
+    width = 16 if gram is None and rows * columns > SMALL_ENTRIES else 64
     z = outside(outside(check.probes(backend, goal, columns, operand.dtype, width)))
-    images = outside(gram @ z if at_hand else operand.normal_times(z)).astype(wide)
+    images = outside(operand.normal_times(z) if gram is None else gram @ z).astype(wide)
     first = operand.scaling.norm**2 - squares.sum()
     if first < epsilon(operand.dtype) ** 0.5 * squares[0]:  # the difference has cancelled
         first = float((z.conj() * images).real.sum()) / width

@@ -51,6 +51,8 @@ class Operand:
         self.weighting = None if weights is None else Weighting(weights[:, None] ** 0.5)
         self._scaling: Scaling | None = None
         self._needs_no_gain = False
+        #: The transpose, which may hold the data on a card, until this is read again itself.
+        self._flipped: Operand | None = None
 
     @classmethod
     def of_safe(cls, backend: Backend, matrix: Array, norm: float) -> "Operand":
@@ -77,11 +79,14 @@ class Operand:
 
     def transposed(self) -> "Operand":
         """Aᵀ, with the same centring and scaling, which now apply to its rows."""
+        if self._flipped is not None:
+            return self._flipped
         affine = self._affine
         flipped = copy.copy(self)
         flipped.source, flipped.shape = self.source.transposed(), self.shape[::-1]
         flipped._affine = affine and affine.transposed()
         flipped.weighting = self.weighting and Weighting(self.weighting.roots.T)
+        self._flipped = flipped
         return flipped
 
     def in_single(self) -> "Operand":
@@ -187,6 +192,7 @@ class Operand:
     def _begin(self, work: Work) -> Work:
         """Count a pass, and give the work that it does on each block."""
         self.tally.passes += 1
+        self._flipped = None
         return work if self.weighting is None else self.weighting.of(work)
 
     def _measure(self) -> Scaling:
