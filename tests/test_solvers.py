@@ -6,6 +6,7 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import gpusvd
+from bench import families
 from bench.trial import Trial, judge
 from gpusvd.backends import CPU, split
 from gpusvd.comparison import matrices
@@ -66,11 +67,11 @@ def test_sorted_one_hot_data_whose_rounding_errors_add_up(on, method, dtype):
     assert values[5] <= 50 * np.finfo(dtype).eps * values[0]
 
 
-@pytest.mark.parametrize("storage", ["dense", "batches"])
 @pytest.mark.parametrize("family", ["one row", "runs of rows"])
-def test_equal_rows_do_not_bias_the_triangular_factor(storage, family):
-    trial = Trial("pca", storage, (3000, 40), family, "float64", k=4, method="direct")
-    assert judge(trial).share <= 0.5
+def test_equal_rows_do_not_bias_the_triangular_factor(on, family):
+    x = families.make(family, (3000, 40), np.dtype(float), np.random.default_rng(0))
+    values = on.get(gpusvd.pca(on.put(x), 3, method="direct").singular_values)
+    assert values[2] <= 15 * np.finfo(float).eps * values[0]
 
 
 def test_equal_rows_of_a_sparse_matrix_do_not_fail_the_check_of_that_factor():

@@ -49,7 +49,8 @@ def stirred(xp: Any, x: Array) -> Array:
     Equal rows would make every term of a long sum round the same way.
     """
     half = len(x) // 2
-    tangents = xp.arange(half)[:, None] * GOLDEN_RATIO % 1
+    multiples = xp.arange(half)[:, None] * GOLDEN_RATIO
+    tangents = multiples - multiples.astype(int)
     cosines = (1 + tangents**2) ** -0.5
     sines, turned = tangents * cosines, xp.empty(x.shape, x.dtype)
     upper, lower = x[:half], x[half : 2 * half]
