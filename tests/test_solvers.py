@@ -88,7 +88,8 @@ def test_probes_send_a_float32_gram_matrix_back_when_it_is_too_rough(on):
         assert leading_errors(standardised(x), None, *found).share_of_contract <= 1
         return model.report.passes
 
-    assert (fit("even"), fit("kappa-1e6")) == (1, 2)
+    # The last of the three measures the variance that is left out.
+    assert (fit("even"), fit("kappa-1e6")) == (1, 3)
 
 
 def test_tolerance_trades_passes_for_accuracy(on):

@@ -13,8 +13,6 @@ from gpusvd.arrays import Array, adjoint
 RUN = 64
 # BLAS breaks up the sums itself in a product with more entries than this.
 NARROW = 4096
-# Its multiples never repeat, and spread evenly between whole numbers.
-GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def column_sums(x: Array) -> Array:
@@ -49,8 +47,7 @@ def stirred(xp: Any, x: Array) -> Array:
     Equal rows would make every term of a long sum round the same way.
     """
     half = len(x) // 2
-    multiples = xp.arange(half)[:, None] * GOLDEN_RATIO
-    tangents = multiples - multiples.astype(int)
+    tangents = xp.arange(1, half + 1)[:, None] / (half + 0.5)
     cosines = (1 + tangents**2) ** -0.5
     sines, turned = tangents * cosines, xp.empty(x.shape, x.dtype)
     upper, lower = x[:half], x[half : 2 * half]

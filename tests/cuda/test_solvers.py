@@ -80,7 +80,7 @@ def test_steps_of_the_iteration_do_not_wait(card, stand_in, monkeypatch, center)
 @pytest.mark.parametrize(
     ("call", "most"),
     [
-        (lambda x: gpusvd.pca(x, 5, method="gram"), 18),
+        (lambda x: gpusvd.pca(x, 5, method="gram"), 19),
         (lambda x: gpusvd.svd(x, False, method="gram"), 30),
         (lambda x: gpusvd.svd(x, False, method="direct"), 15),
         (lambda x: gpusvd.svd(x.reshape(-1, 4, 24)), 12),

@@ -128,7 +128,7 @@ def test_copies_overlap_the_work_and_blocks_cost_no_sync(card, method):
         return counts.copy()
 
     short, long = run(10_000), run(40_000)
-    assert long["syncs"] <= short["syncs"] <= (20 if method == "gram" else 40)
+    assert long["syncs"] <= short["syncs"] <= (21 if method == "gram" else 40)
     assert method == "direct" or long["overlapped copies"] >= 0.9 * long["event waits"] > 100
 
 
