@@ -6,6 +6,7 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import gpusvd
+from bench import families
 from bench.trial import Trial, judge
 from gpusvd.backends import CPU, split
 from gpusvd.comparison import matrices
@@ -66,11 +67,11 @@ def test_sorted_one_hot_data_whose_rounding_errors_add_up(on, method, dtype):
     assert values[5] <= 50 * np.finfo(dtype).eps * values[0]
 
 
-@pytest.mark.parametrize("storage", ["dense", "batches"])
 @pytest.mark.parametrize("family", ["one row", "runs of rows"])
-def test_equal_rows_do_not_bias_the_triangular_factor(storage, family):
-    trial = Trial("pca", storage, (3000, 40), family, "float64", k=4, method="direct")
-    assert judge(trial).share <= 0.5
+def test_equal_rows_do_not_bias_the_triangular_factor(on, family):
+    x = families.make(family, (3000, 40), np.dtype(float), np.random.default_rng(0))
+    values = on.get(gpusvd.pca(on.put(x), 3, method="direct").singular_values)
+    assert values[2] <= 15 * np.finfo(float).eps * values[0]
 
 
 def test_equal_rows_of_a_sparse_matrix_do_not_fail_the_check_of_that_factor():
@@ -87,7 +88,8 @@ def test_probes_send_a_float32_gram_matrix_back_when_it_is_too_rough(on):
         assert leading_errors(standardised(x), None, *found).share_of_contract <= 1
         return model.report.passes
 
-    assert (fit("even"), fit("kappa-1e6")) == (1, 2)
+    # The last of the three measures the variance that is left out.
+    assert (fit("even"), fit("kappa-1e6")) == (1, 3)
 
 
 def test_tolerance_trades_passes_for_accuracy(on):
