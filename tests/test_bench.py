@@ -138,7 +138,7 @@ def test_the_gate_notices_a_missed_component_and_having_nothing_to_compare(tmp_p
     monkeypatch.setattr(gate, "ATTEMPTS", 1)
     code = """
 import dataclasses
-def pca(x, k, _pca=pca, **keywords):
+def pca(x, k, _pca=__getattr__("pca"), **keywords):
     m = _pca(x, k + 1, **keywords)
     rest = {name: getattr(m, name)[1:] for name in ("components", "singular_values")}
     return dataclasses.replace(m, **rest)
