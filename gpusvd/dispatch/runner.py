@@ -142,7 +142,7 @@ class _Work:
     def release(self) -> None:
         """Let go of the card's memory, unless the caller works with CuPy and so shares its pool."""
         if self.card is not None and (self.request.home is None or self.data.library):
-            self.operand = None
+            self.operand = self.tally.gram = None
             with suppress(RuntimeError):  # the card may be lost
                 memory.release(self.card)
 

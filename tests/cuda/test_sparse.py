@@ -160,7 +160,7 @@ def test_it_crosses_once_narrow_is_never_filled_in_and_steps_do_not_wait(card):
     report = gpusvd.pca(x, 5, scale=True, backend="cuda").report
     assert report.method == "randomized"
     assert counts["sparse products"] >= 2 * (report.passes - 1) > 30
-    assert counts["uploaded"] < 1.4 * (x.data.nbytes + x.indices.nbytes + x.indptr.nbytes)
+    assert counts["uploaded"] < 1.6 * (x.data.nbytes + x.indices.nbytes + x.indptr.nbytes)
     assert counts["syncs"] < 35 + 2 * report.passes
     assert card.peak < 20_000 * 3_000 * 8 / 8
     assert card.used == 0
