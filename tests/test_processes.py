@@ -152,6 +152,7 @@ def test_what_cannot_fit_is_refused_at_once_under_a_memory_cap():
     script = """
 import resource, time, numpy as np, psutil, scipy.linalg, scipy.sparse, gpusvd
 tall, sparse = np.ones((1_000_000, 3)), scipy.sparse.eye_array(2_000_000, 1_000_000, format="csr")
+square = sparse[:1_000_000]
 gpusvd.plan(tall, "pca", k=1)
 cap = psutil.Process().memory_info().vms + 200_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -160,6 +161,7 @@ for call in (
     lambda: gpusvd.svd(tall.T),
     lambda: gpusvd.svd(sparse, k=1_000_000),
     lambda: gpusvd.pca(sparse),
+    lambda: gpusvd.eigh(square, k=1_000_000),
     lambda: gpusvd.svd(sparse),
 ):
     start = time.process_time()
@@ -169,7 +171,7 @@ for call in (
         assert time.process_time() - start < 1
         print(error)
 """
-    advice = [r"[\d.]+ TB.*full_matrices=False"] * 2 + [r"[\d.]+ TB.*fewer values with k="] * 2
+    advice = [r"[\d.]+ TB.*full_matrices=False"] * 2 + [r"[\d.]+ TB.*fewer values with k="] * 3
     advice.append(r"needs k=.*\(2000000, 1000000\)")
     lines = python("-c", script, OPENBLAS_NUM_THREADS="1").splitlines()
     for line, pattern in zip(lines, advice, strict=True):

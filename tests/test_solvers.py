@@ -80,6 +80,12 @@ def test_equal_rows_of_a_sparse_matrix_do_not_fail_the_check_of_that_factor():
     ).passed
 
 
+@pytest.mark.parametrize("storage", ["csr", "csc"])
+def test_weighted_scales_of_a_sparse_matrix_keep_every_digit(storage):
+    trial = Trial("pca", storage, (2496, 33), "runs of rows", "float64", k=14, seed=906990451)
+    assert judge(trial._replace(offset=1e4, scale=True, weights="counts")).share <= 0.5
+
+
 def test_probes_send_a_float32_gram_matrix_back_when_it_is_too_rough(on):
     def fit(spectrum):
         x = matrices.with_singular_values((4000, 40), matrices.spectrum(spectrum, 40), "float32")

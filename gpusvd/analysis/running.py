@@ -14,7 +14,7 @@ from gpusvd.dispatch.planner import format_bytes
 from gpusvd.errors import ConvergenceError, InputError, RouteError
 from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import Input, Names, require_finite
-from gpusvd.operands.scaling import Scaling, gain_for
+from gpusvd.operands.scaling import Scaling, gain_for, require_scalable
 from gpusvd.solvers import Goal, check
 
 # Smaller batches wait for more, since a merge costs as much as a few rows for each column.
@@ -39,9 +39,8 @@ class Summary:
         with (home := home_of(data.array).within(None)).session(data.array.shape):
             operand = operand_of(home, data._replace(dtype=wide_type(data.dtype)), center=True)
             factor, scaling = operand.triangular(), operand.scaling
-            z = check.probes(home, Goal(), factor.shape[1], factor.dtype, 2)
             try:
-                error = check.normal_equations(factor, z, operand.normal_times(z), operand)
+                error = check.triangular(operand, Goal(), factor)
             except RouteError as failure:
                 raise ConvergenceError(
                     f"a batch missed the accuracy contract ({failure})"
@@ -72,6 +71,7 @@ class Summary:
         """A small matrix with the data's singular values and right vectors, and the scaling."""
         spreads = np.hypot.reduce(abs(self.factor), axis=0, initial=0) / (self.count - 1) ** 0.5
         divisor, mean = np.where(scale & (spreads > 0), spreads, 1.0), self.shift + self.remainder
+        require_scalable(divisor, self.factor.dtype)
         padding = np.zeros((max(least_rows - len(self.factor), 0), len(mean)))
         matrix = np.vstack([self.factor, (not center) * self.count**0.5 * mean, padding]) / divisor
         columns = np.hypot.reduce(abs(matrix), axis=0, initial=0)

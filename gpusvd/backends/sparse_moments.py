@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, squared, wide_type
+from gpusvd.arrays import Array, slabs, squared, wide_type
 from gpusvd.backends.base import Backend, Moments
 from gpusvd.backends.block import Block
 from gpusvd.backends.sparse import Sparse
@@ -21,16 +22,40 @@ OfStored = Callable[[Backend, Array, Array], Moments]
 def moments(backend: Backend, block: Block, of_stored: OfStored | None = None) -> Moments:
     """Each column's sum, sum of squared magnitudes, and largest magnitude or a bound on it."""
     x: Sparse = block.data
-    shift, gain = np.zeros(x.shape[1]), np.ones(x.shape[1])
-    if block.affine is not None:
-        affine = block.affine.mapped(backend.get)
-        shift, gain = (affine.shift + affine.remainder)[0], affine.factor[0]
+    shift, gain = _shift_and_gain(backend.get, block)
     of_stored = of_stored or partial(_by_kernel if x.suits_kernels else _by_numpy, x)
     sums, squares, peaks = of_stored(backend, shift, gain)
     missing = len(x) - x.column_counts
     gap = np.where(missing > 0, -shift * gain, 0)
     sums, squares = sums + missing * gap, squares + missing * squared(gap)
     return backend.put(sums), backend.put(squares), backend.put(np.maximum(peaks, abs(gap)))
+
+
+def weighted(block: Block, weights: Array) -> Moments:
+    """`moments` of a block on the host, with each row counted by its weight."""
+    x, (shift, gain) = block.data, _shift_and_gain(np.asarray, block)
+    # The weight of a column's zeros is a difference, so it needs more digits than the data has.
+    weights = weights.astype(np.longdouble)
+    totals = np.zeros((3, x.shape[1]), np.result_type(block.dtype, weights))
+    peaks = np.zeros(x.shape[1])
+    for rows in slabs(len(x), _slab_rows(x)):
+        part = x.whole[rows].tocsc()
+        counts = np.diff(part.indptr)
+        values, own = _deviations(part, shift, gain), weights[rows][part.indices]
+        for total, terms in zip(totals, (values, squared(values), 1), strict=True):
+            total += _by_column(np.add, own * terms, counts)
+        peaks = np.maximum(peaks, _by_column(np.maximum, abs(values), counts))
+    absent = np.maximum(weights.sum() - totals[2].real, 0)
+    gap = np.where(x.column_counts < len(x), -shift * gain, 0)
+    sums, squares = totals[0] + absent * gap, totals[1].real + absent * squared(gap)
+    return sums.astype(block.dtype), squares.astype(np.float64), np.maximum(peaks, abs(gap))
+
+
+def _shift_and_gain(get: Callable[[Array], Array], block: Block) -> tuple[Array, Array]:
+    if block.affine is None:
+        return np.zeros(block.data.shape[1]), np.ones(block.data.shape[1])
+    affine = block.affine.mapped(get)
+    return (affine.shift + affine.remainder)[0], affine.factor[0]
 
 
 def _by_kernel(x: Sparse, cpu: Backend, shift: Array, gain: Array) -> Moments:
@@ -52,20 +77,26 @@ def _by_kernel(x: Sparse, cpu: Backend, shift: Array, gain: Array) -> Moments:
 
 
 def _by_numpy(x: Sparse, cpu: Backend, shift: Array, gain: Array) -> Moments:
-    whole, wide = x.whole, wide_type(np.result_type(x.dtype, np.float32))
-
     def work(start: int, stop: int) -> Moments:
-        part = whole[start:stop].tocsc()
-        counts = np.diff(part.indptr)
-        values = (part.data.astype(wide) - np.repeat(shift, counts)) * np.repeat(gain, counts)
+        part = x.whole[start:stop].tocsc()
+        counts, values = np.diff(part.indptr), _deviations(part, shift, gain)
+        sums, squares = (_by_column(np.add, terms, counts) for terms in (values, squared(values)))
+        return sums, squares, _by_column(np.maximum, abs(values), counts)
 
-        def by_column(how: np.ufunc, terms: Array) -> Array:
-            totals = np.zeros(len(counts), terms.dtype)
-            totals[counts > 0] = how.reduceat(terms, part.indptr[:-1][counts > 0])
-            return totals
+    return pool.fold(work, cpu.merge_moments, len(x), _slab_rows(x), 1)
 
-        sums, squares = by_column(np.add, values), by_column(np.add, squared(values))
-        return sums, squares, by_column(np.maximum, abs(values))
 
-    slab = max(len(x) // 32, len(x) * SLAB_ENTRIES // (x.stored + 1), 1)
-    return pool.fold(work, cpu.merge_moments, len(x), slab, 1)
+def _slab_rows(x: Sparse) -> int:
+    return max(len(x) // 32, len(x) * SLAB_ENTRIES // (x.stored + 1), 1)
+
+
+def _deviations(csc: Any, shift: Array, gain: Array) -> Array:
+    counts, wide = np.diff(csc.indptr), wide_type(np.result_type(csc.dtype, np.float32))
+    return (csc.data.astype(wide) - np.repeat(shift, counts)) * np.repeat(gain, counts)
+
+
+def _by_column(how: np.ufunc, terms: Array, counts: Array) -> Array:
+    """Reduce terms that lie column after column, so many in each."""
+    totals = np.zeros(len(counts), terms.dtype)
+    totals[counts > 0] = how.reduceat(terms, (counts.cumsum() - counts)[counts > 0])
+    return totals

@@ -8,6 +8,7 @@ import numpy as np
 from gpusvd.arrays import Array, adjoint, real_type
 from gpusvd.backends import home_of
 from gpusvd.dispatch import How, Outcome, Report, Request, checked_count, make_request, run
+from gpusvd.dispatch.planner import plan_here
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.linalg import lazy_svd
@@ -181,6 +182,8 @@ def _run_eigh(
     triangle = triangle and triangle.upper()
     if len(request.shape) > 2:  # a pass of its own would take longer than the decomposition
         return _run(request._replace(goal=request.goal._replace(triangle=triangle)), data)
+    if data.storage != "dense":  # what cannot fit is refused before the matrix is read
+        plan_here(request)
     home = home_of(data.array).within(request.memory)
     with home.session(request.shape):
         data = checked_hermitian(home, data, triangle)

@@ -110,6 +110,15 @@ def is_off_centre(total: float, moments: tuple[Array, Array, Array]) -> bool:
     return bool((squared(sums) / total > 0.98 * squares).any())
 
 
+def require_scalable(divisor: Array, dtype: DType) -> None:
+    """Refuse standard deviations whose inverses overflow."""
+    if divisor.min() < 1 / float(np.finfo(dtype).max):
+        raise InputError(
+            f"column {divisor.argmin()} varies by only {divisor.min():.1g}, too little to "
+            f"scale in {dtype}; multiply it by a large number first"
+        )
+
+
 def from_moments(
     rows: int,
     total: float,
@@ -130,11 +139,7 @@ def from_moments(
     divisor = np.ones(len(shift))
     if scale:
         divisor = np.where(spread > 0, spread / max(rows - 1, 1) ** 0.5, 1.0)
-        if divisor.min() < 1 / float(np.finfo(dtype).max):
-            raise InputError(
-                f"column {divisor.argmin()} varies by only {divisor.min():.1g}, too little to "
-                f"scale in {dtype}; multiply it by a large number first"
-            )
+        require_scalable(divisor, dtype)
     gain = float(gain_for((norms / divisor).max(), dtype))
     columns = norms / divisor * gain
     if not center:

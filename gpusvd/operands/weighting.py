@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpusvd.arrays import Array, conjugate, real_type, slabs, squared, wide_type
-from gpusvd.backends import Backend, Block
+from gpusvd.backends import CPU, Backend, Block, move, sparse_moments
 from gpusvd.backends.base import Moments
 from gpusvd.backends.sparse import Sparse
 from gpusvd.operands import passes
@@ -112,23 +110,10 @@ def _sums(factors: Array, backend: Backend, block: Block) -> Array:
 
 
 def _sparse_moments(roots: Array, backend: Backend, block: Block) -> Moments:
-    """Squares are taken about zero and moved to the shift, unless a column's offset is large."""
-    x, dtype, affine = block
-    about_zero, shift = None, backend.xp.zeros(x.shape[1])
-    if affine is not None:
-        about_zero = affine._replace(shift=0 * affine.shift, remainder=0 * affine.remainder)
-        shift = (affine.shift * affine.factor)[0]
-    weighted = x.T.times_columns(backend.get(roots)[:, 0], dtype).T
-    _, squares, peaks = backend.moments(Block(weighted, dtype, about_zero))
-    sums = _sums(roots**2, backend, block)
-    squares = squares - 2 * (conjugate(shift) * sums).real - squared(shift) * squared(roots).sum()
-    found = (sums, squares, backend.xp.maximum(peaks, abs(shift)))
-    if affine is not None and len(x.offset.columns):
-        columns, dense = map(backend.put, x.offset)
-        own = Block(dense, np.dtype(dtype), affine.mapped(lambda part: part[:, columns]))
-        for whole, exact in zip(found, _moments(roots, backend, own, slice(None)), strict=True):
-            whole[columns] = exact
-    return found
+    affine = block.affine and block.affine.mapped(backend.get)
+    on_host = Block(move(block.data, CPU), block.dtype, affine)
+    found = sparse_moments.weighted(on_host, backend.get(roots)[:, 0] ** 2)
+    return backend.put(found[0]), backend.put(found[1]), backend.put(found[2])
 
 
 def _add(_: Backend, a: Array, b: Array) -> Array:
