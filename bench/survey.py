@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import product
+from itertools import cycle, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,9 +116,11 @@ def stack_jobs(shape: tuple[int, ...], dtype: str) -> Iterator[Job]:
 
 
 def families() -> Iterator[tuple[str, Callable[[], Iterator[Job]]]]:
-    kinds = [(s, d, "C") for s, d in product(DECAYS, ("float64", "float32"))]
-    kinds += [("decaying", *kind) for kind in (("float64", "F"), ("complex128", "C"))]
-    for shape, kind in product(SHAPES, kinds):
+    kinds = [("flat", "float64", "C"), ("decaying", "float32", "C"), ("ill", "float64", "F")]
+    others = cycle(
+        [("decaying", "complex128", "C"), ("flat", "uint8", "C"), ("ill", "float32", "C")]
+    )
+    for shape, kind in ((shape, kind) for shape in SHAPES for kind in (*kinds, next(others))):
         name = f"{'x'.join(map(str, shape))} {' '.join(kind)}"
         yield name, partial(lambda *a: jobs_of(matrix(*a)), shape, *kind)
     for shape, density in (((5000, 500), 0.02), ((50_000, 2000), 0.01), ((2000, 50_000), 0.005)):
@@ -129,10 +131,9 @@ def families() -> Iterator[tuple[str, Callable[[], Iterator[Job]]]]:
 
 
 def seconds(call: Call) -> float:
-    """The best of a few calls, after idle BLAS threads have stopped spinning."""
+    """The best of a few calls."""
     times: list[float] = []
-    time.sleep(SETTLE_SECONDS)
-    while len(times) < 2 + (sum(times) < 0.3) * 3:
+    while len(times) < 5 and (sum(times) < 0.15 or (len(times) == 1 and times[0] < 1)):
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
@@ -150,6 +151,7 @@ def best(calls: dict[str, Call]) -> tuple[float, str]:
 def rivals(job: Job) -> tuple[str, dict[str, Call]]:
     """The planner's choice, and our other methods that stand a chance."""
     if not job.methods:
+        job.ours()
         return "", {}
     call, a = job.ours, job.ours.args[0]
     k = call.args[1] if call.func is gpusvd.pca else call.keywords.get("k")
@@ -167,6 +169,7 @@ def main(words: list[str]) -> int:
         if not all(word in f" {family} " for word in words if not word.startswith(":")):
             continue
         for job in (job for job in jobs() if not tasks or job.name.startswith(tuple(tasks))):
+            time.sleep(SETTLE_SECONDS)  # the peers' idle BLAS threads spin for this long
             chosen, others = rivals(job)
             ours, (own, method) = seconds(job.ours), best(others)
             peer, _ = best({str(index): call for index, call in enumerate(job.peers)})

@@ -31,15 +31,23 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    # The jacobi method does the same work wherever its input is, so one place is enough.
-    items[:] = [
-        item
-        for item in items
-        if (chosen := parameters(item)).get("method") != "jacobi"
-        or chosen.get("on", "cpu") == "cpu"
-    ]
+    items[:] = [item for item in items if not repeats_another(item)]
     if config.getoption("--cuda-only"):
         items[:] = [item for item in items if is_on_real_cuda(parameters(item))]
+
+
+def repeats_another(item):
+    """Whether a case of a grid runs the code that another has run."""
+    place, method, dtype = map(parameters(item).get, ("on", "method", "dtype"))
+    if place in (None, "cpu"):
+        return False
+    if method == "jacobi":  # it does the same work wherever its input is
+        return True
+    # On small matrices "auto" is one of the named methods, and the kernels take no complex data.
+    in_grid = item.path.name == "test_contract.py" and place != "cuda"
+    return in_grid and (
+        method == "auto" or dtype == "complex128" or (place, dtype) == ("kernels", "complex64")
+    )
 
 
 def is_on_real_cuda(chosen):

@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        script: [lint, package, test, interop, bench]
+        script: [lint, package, test, foreign, interop, bench]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -18,7 +18,7 @@ from gpusvd.backends import CPU, exchange, home_of, move
 from gpusvd.dispatch import Report, checked_count
 from gpusvd.errors import InputError
 from gpusvd.files import write_atomically
-from gpusvd.operands.frames import framed
+from gpusvd.operands.frames import frame_library, framed
 from gpusvd.operands.inputs import Input, Names
 from gpusvd.solvers import contract
 
@@ -80,13 +80,13 @@ class PCAModel:
 
     def transform(self, x: Any) -> Any:
         """The scores (rows, k) of `x`, where `x` lives. Named columns are matched by name."""
-        return framed(self.projection().forward(x), x, component_names(len(self.components)))
+        scores = self.projection().forward(x)
+        return framed(scores, x, self._names()) if frame_library(x) else scores
 
     def inverse_transform(self, scores: Any) -> Any:
         """The rows that have these scores, in the data's original units."""
-        names = tuple(component_names(len(self.components)))
-        if set(getattr(scores, "columns", ())) >= set(names):
-            scores = named_columns(scores, names)
+        if frame_library(scores) and set(scores.columns) >= set(self._names()):
+            scores = named_columns(scores, tuple(self._names()))
         return framed(self.projection().backward(scores), scores, self.features)
 
     def fill(self, x: Any) -> Any:
@@ -167,6 +167,9 @@ class PCAModel:
     def write(self, stream: BinaryIO) -> None:
         """`save`, to an open binary file."""
         archive.write(stream, vars(self))
+
+    def _names(self) -> list[str]:
+        return component_names(len(self.components))
 
     def _total(self) -> float:
         """The root of the whole variance."""

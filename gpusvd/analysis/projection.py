@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusvd.analysis.gaps import Gaps, Holes
 from gpusvd.arrays import Array, adjoint, slabs, squared, wide_type
-from gpusvd.backends import CPU, Backend, Block, home_of, move
+from gpusvd.backends import CPU, Backend, Block, exchange, home_of, move
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.operands.chunked import is_dask, row_chunks
@@ -91,7 +91,7 @@ class Projection(NamedTuple):
         return x.map_blocks(on_block, chunks=(x.chunks[0], (width,)), meta=apply(on_host, empty, 0))
 
     def _require_width(self, data: Input) -> None:
-        if (given := data.array.shape[1]) != (columns := self.components.shape[1]):
+        if (given := data.array.shape[1]) != (columns := exchange.native(self.components).shape[1]):
             raise InputError(f"the model has {columns} features, but the input has {given}")
 
     def _scores(self, data: Input, first_row: int) -> Array:

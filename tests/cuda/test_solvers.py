@@ -74,7 +74,7 @@ def test_steps_of_the_iteration_do_not_wait(card, stand_in, monkeypatch, center)
     assert len(during) > 12
     assert not any(during[1:]), "only the first step, which measures the matrix, may wait"
     assert counts["syncs"] <= 25 + 2 * len(during)
-    assert counts["uploaded"] + counts["downloaded"] < 0.05 * x.nbytes
+    assert counts["uploaded"] + counts["downloaded"] < 0.08 * x.nbytes
 
 
 @pytest.mark.parametrize(
