@@ -169,7 +169,11 @@ class Backend(ABC):
 
         def work(x: Array, _: slice) -> Moments:
             squares = sums.column_sums(squared(x))
-            return sums.column_sums(x), squares, squares**0.5 if in_range else abs(x).max(axis=0)
+            # Looking at the squares first would leave a card idle.
+            is_bound = in_range or (
+                not self.queues_work and 1e-200 < squares.min() <= squares.max() < 1e200
+            )
+            return sums.column_sums(x), squares, squares**0.5 if is_bound else abs(x).max(axis=0)
 
         block = block._replace(dtype=wide_type(block.dtype))
         return self._fold(block, work, self.merge_moments, 1)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 KERNEL_ENTRIES = 1 << 21
 # From this many vectors on, BLAS is as fast as the kernels unless the block must be converted.
 BLAS_WIDTH = 96
+# Fewer columns than this fill too little of a vector.
+NARROW = 8
 
 
 class Cpu(Backend):
@@ -73,6 +75,9 @@ class Cpu(Backend):
     def sum_squares(self, a: Array) -> Array:
         if a.size < 4096 or a.dtype.kind == "c":
             return super().sum_squares(a)
+        if a.ndim == 2 and a.shape[1] < NARROW and a.flags.c_contiguous:  # short rows are slow
+            flat, whole = a.ravel(), a.size - a.size % 256
+            return self.sum_squares(flat[:whole].reshape(-1, 256)) + flat[whole:] @ flat[whole:]
         return np.einsum("...ij,...ij->...i", a, a).sum(axis=-1, dtype=np.float64)
 
     def matmul(self, a: Array, b: Array) -> Array:
@@ -111,7 +116,9 @@ class Cpu(Backend):
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         if isinstance(block.data, Sparse):
             return sparse_products.times(self, block, right)
-        if out is not None or not _suits_kernels(block, right.shape[1]):
+        is_plain = block.affine is None and block.data.dtype == block.dtype
+        is_narrow = is_plain and block.data.shape[1] < NARROW
+        if out is not None or is_narrow or not _suits_kernels(block, right.shape[1]):
             return super().times(block, right, out)
         from gpusvd_kernels.products import times
 

@@ -17,6 +17,8 @@ SAFETY = 8
 REFINEMENTS = 3
 # Up to this size, single precision would save no time worth having.
 SMALL_ENTRIES = 1 << 15
+# With no more columns, a look at the spectrum would cost what it can save.
+LEAST_DECLINED = 128
 # Lanczos steps that look for a missed value, in a Gram matrix that is too large to factorize.
 GUARD_STEPS = 4
 
@@ -24,7 +26,7 @@ GUARD_STEPS = 4
 @any_shape
 def svd(operand: Operand, goal: Goal) -> Solution:
     """The SVD of an operand, or its leading part."""
-    if goal.k is None:
+    if goal.k is None or (goal.share is None and 3 * goal.k > operand.shape[1] > LEAST_DECLINED):
         _decline_graded_square(operand, goal)
     if goal.left and goal.k in (None, operand.shape[1]) and goal.share is None:
         # All of V spans the whole space, so however rough it is, `ritz` can finish from it.
@@ -55,7 +57,9 @@ def _decline_graded_square(operand: Operand, goal: Goal) -> None:
         return
     fourth_powers = float(squared(operand.normal_times(_probes(operand, goal))).sum()) / PROBES
     effective_rank = operand.scaling.norm**4 / (fourth_powers + TINY)
-    if effective_rank < 0.3 * columns:
+    # Without the smallest values, a mild grading still leaves them all within reach of AᴴA.
+    is_mild = goal.k is not None and goal.k < columns and effective_rank > 0.1 * columns
+    if effective_rank < 0.3 * columns and not is_mild:
         raise RouteError(f"only about {effective_rank:.0f} singular values are large")
 
 

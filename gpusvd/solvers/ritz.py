@@ -89,6 +89,8 @@ def _checked(
         return check.leading(operand, goal, found, float(values[0]), images)
 
     def times(z: Array | None) -> Array:
+        if z is None and operand.gain == 1:
+            return operand.whole(dtype)[0]
         return operand.times(backend.xp.eye(len(right), dtype=dtype) if z is None else z)
 
     limit = contract.FULL * epsilon(dtype)

@@ -32,7 +32,7 @@ def apply(xp: Any, found: Solution) -> None:
     if right is None or right.size == 0:
         return
     factors = phases(xp, right)
-    if right.size > 1024 and (factors == 1).all():
+    if max(right.size, 0 if left is None else left.size) > 1024 and (factors == 1).all():
         return
     right *= factors
     if left is not None and left is not right:
