@@ -14,7 +14,7 @@ import numpy as np
 from bench import data
 from bench.case import Builder, Case, cases
 from bench.large import K, judge
-from gpusvd.dispatch.planner import format_bytes
+from gpusvd.limits import format_bytes
 
 #: Rows and columns.
 TABLES = {"10kB": (100, 12), "500MB": (1_150_000, 50)}

@@ -16,7 +16,7 @@ from bench.revision import CallFailed, Revision, folder_of
 from gpusvd.comparison.accuracy import Errors
 from gpusvd.comparison.regressions import error_grew
 from gpusvd.comparison.timing import Pace, Runner, format_seconds, race, relative_time
-from gpusvd.dispatch.planner import format_bytes
+from gpusvd.limits import format_bytes
 
 # One case for each route and kernel, and the divisor of its sizes that leaves some tens of ms.
 CASES = {

@@ -1,5 +1,6 @@
 """How much memory this process can still take."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,12 @@ def free_bytes() -> int:
     import psutil
 
     return int(min([psutil.virtual_memory().available, *_container_room()]))
+
+
+def format_bytes(count: float) -> str:
+    """A size in decimal units."""
+    power = min(5, max(0, int(math.log10(max(count, 1) * 1.0005) // 3)))
+    return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
 def _container_room() -> list[int]:

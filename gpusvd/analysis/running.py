@@ -10,8 +10,8 @@ import numpy as np
 from gpusvd import limits
 from gpusvd.arrays import Array, DType, wide_type
 from gpusvd.backends import CPU, home_of, move
-from gpusvd.dispatch.planner import format_bytes
 from gpusvd.errors import ConvergenceError, InputError, RouteError
+from gpusvd.limits import format_bytes
 from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import Input, Names, require_finite
 from gpusvd.operands.scaling import Scaling, gain_for, require_scalable

@@ -41,7 +41,7 @@ class Sample(NamedTuple):
     @property
     def repeats(self) -> bool:
         """Whether the weights are whole numbers, which stand for repeated rows."""
-        return self.weights is not None and bool((self.weights % 1 == 0).all())
+        return self.weights is not None and bool((np.rint(self.weights) == self.weights).all())
 
     @property
     def n_samples(self) -> int:

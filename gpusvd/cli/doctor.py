@@ -4,7 +4,8 @@ import os
 
 from gpusvd.backends import cuda
 from gpusvd.dispatch import machine
-from gpusvd.dispatch.planner import WORTH_A_GPU_SECONDS, format_bytes
+from gpusvd.dispatch.planner import WORTH_A_GPU_SECONDS
+from gpusvd.limits import format_bytes
 from gpusvd_kernels import pool
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from gpusvd.cli.console import note
-from gpusvd.dispatch.planner import format_bytes
+from gpusvd.limits import format_bytes
 from gpusvd.operands.stored import Stored
 from gpusvd.readers import Selection, Table, read_table
 from gpusvd.readers.selection import some

@@ -14,9 +14,9 @@ from gpusvd.arrays import Array
 from gpusvd.comparison.contestants import OURS
 from gpusvd.comparison.reference import resolved
 from gpusvd.comparison.timing import format_seconds, spread
-from gpusvd.dispatch.planner import format_bytes
 from gpusvd.errors import InputError
 from gpusvd.files import write_atomically
+from gpusvd.limits import format_bytes
 
 FORMAT = "gpusvd.comparison"
 VERSION = 1

@@ -23,6 +23,8 @@ SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
 QR_WORK = {True: (20, 3000), False: (8, 1600)}
+# The factor of n² for making U orthonormal where a square matrix's last values are small.
+SQUARE_FINISH = 6000
 # The stacked kernels' factors of n³, with and without vectors.
 LANE_WORK = {True: 115, False: 75}
 # What the planner charges for using them, so that a small job never waits for Numba.
@@ -209,6 +211,8 @@ class Model:
             rate = self.rate if self.long_vectors and k == n else self.double_rate
             seconds += self._eigh_seconds((self.goal.k or n) > n // 8, rate)
         if self.long_vectors:
+            if k == n and m < 1.1 * n and self.processor.backend == "cpu":
+                seconds += SQUARE_FINISH * n * n / self.rate
             return seconds + self._finish(), memory + self._finish_memory()
         # The last values of a square matrix are small, and values alone have the full contract.
         if k == n and (m < 1.1 * n or (self.goal.k is None and m < 4 * n)):

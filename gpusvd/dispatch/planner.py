@@ -13,6 +13,7 @@ from gpusvd.dispatch.costs import Model
 from gpusvd.dispatch.device_costs import DeviceModel
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
+from gpusvd.limits import format_bytes
 from gpusvd.solvers import gram
 from gpusvd.solvers.types import Precision
 
@@ -227,9 +228,3 @@ def _too_large(request: Request, option: _Option) -> str:
         f"{request.task} of shape {request.shape} needs about {format_bytes(least.memory)} on "
         f"{least.backend}, but {format_bytes(option.budget)} is available; {advice}"
     )
-
-
-def format_bytes(count: float) -> str:
-    """A size in decimal units."""
-    power = min(5, max(0, int(math.log10(max(count, 1) * 1.0005) // 3)))
-    return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"

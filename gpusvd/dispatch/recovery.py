@@ -8,11 +8,12 @@ from itertools import takewhile
 
 from gpusvd.backends import cuda
 from gpusvd.backends.cuda import cards, memory
-from gpusvd.dispatch.planner import Route, format_bytes
+from gpusvd.dispatch.planner import Route
 from gpusvd.dispatch.report import Abandoned
 from gpusvd.dispatch.request import Request
 from gpusvd.dispatch.underflow import UnderflowError
 from gpusvd.errors import BackendError, BackendWarning
+from gpusvd.limits import format_bytes
 
 MOST_SHRINKS = 3
 SHRINKING = 4

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypedDict
 from gpusvd.arrays import DType
 from gpusvd.backends import cuda
 from gpusvd.errors import InputError
+from gpusvd.limits import format_bytes
 from gpusvd.operands.inputs import Input, Storage
 from gpusvd.operands.stored import Stored
 from gpusvd.solvers import SOLVERS, Goal, contract, stacks
@@ -133,9 +134,10 @@ def _for_stream(request: Request, data: Input, how: How) -> Request:
 def _for_storage(request: Request, data: Input, storage: Storage, how: How) -> Request:
     what = "a sparse matrix" if storage == "sparse" else "a LinearOperator"
     if request.goal.k is None:
+        size = format_bytes(math.prod(request.shape) * request.dtype.itemsize)
         raise InputError(
             f"{what} needs k=, the number of values to compute, up to {min(request.shape)} for "
-            f"shape {request.shape}"
+            f"shape {request.shape}; all its vectors would take at least {size}"
         )
     if storage == "sparse":
         return request._replace(stored=data.array.stored)

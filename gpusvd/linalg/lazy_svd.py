@@ -16,7 +16,7 @@ from gpusvd.dispatch import How, Outcome, Report, Request, run
 from gpusvd.errors import ConvergenceError, InputError, RouteError
 from gpusvd.operands import operand_of
 from gpusvd.operands.chunked import Chunked, merged
-from gpusvd.operands.dask_operand import on_block
+from gpusvd.operands.dask_operand import block_on, on_block
 from gpusvd.operands.inputs import Input, as_input
 from gpusvd.operands.scaling import Scaling
 from gpusvd.solvers import Goal, Solution, check, contract, direct, signs
@@ -94,7 +94,7 @@ def _like(x: Chunked, dtype: Any) -> Array:
 def _product(affine: Any, dtype: Any, right: Array | None, data: Any) -> Array:
     data = as_input(data).array
     with (backend := home_of(data)).session(data.shape):
-        block = Block(data, dtype, affine and affine.mapped(backend.put))
+        block = block_on(backend, data, dtype, affine)
         return backend.dense(block) if right is None else backend.times(block, backend.put(right))
 
 
@@ -121,7 +121,7 @@ def _check(x: Chunked, goal: Goal, found: Solution, scaling: Scaling) -> float:
         return check.require(squares.sum() ** 0.5 / (scaling.norm + TINY), limit, "the residual")
     errors = np.maximum(squares**0.5, column_norms(images - right * values))
     allowed = contract.allowed(values, values[0], goal.tol, dtype)
-    check.require((errors / (allowed + TINY)).max(), 1, "a residual, as a share of its limit,")
+    check.require_residuals(errors, allowed)
     return float(errors.max() / (values[0] + TINY))
 
 

@@ -103,8 +103,13 @@ def on_block(
         )
     backend = home_of(data).within(None)
     with backend.session(data.shape):
-        block = Block(data, backend.working_type(dtype), affine and affine.mapped(backend.put))
+        block = block_on(backend, data, dtype, affine)
         return _on_host(backend, work(backend, block, rows, *map(backend.put, arrays)))
+
+
+def block_on(backend: Backend, data: Array, dtype: DType, affine: Affine | None) -> Block:
+    """A block where its data lies, given its map on the host."""
+    return Block(data, backend.working_type(dtype), affine and affine.mapped(backend.put))
 
 
 def _on_host(backend: Backend, found: Any) -> Any:

@@ -166,7 +166,7 @@ def leading(
     if left is not right:
         others = _residuals(operand, goal, backward, forward, Solution(right, values, left), limits)
         errors = backend.xp.maximum(errors, others)
-    _require_residuals(errors, limits)
+    require_residuals(errors, limits)
     _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
     residual = float(errors.max()) / (top + TINY)
     return found._replace(residual=max(residual, LEAST_SEEN * epsilon(operand.dtype)))
@@ -178,13 +178,14 @@ def right_only(operand: Operand, goal: Goal, squares: Array, right: Array) -> So
     limits = contract.allowed_squared(squares, squares[0], goal.tol, operand.dtype)
     pairs, apply = Solution(right, backend.put(squares), right), operand.normal_times
     errors = backend.get(_residuals(operand, goal, apply, apply, pairs, backend.put(limits)))
-    _require_residuals(errors, limits)
+    require_residuals(errors, limits)
     orthonormal(backend, goal, right, contract.FULL * epsilon(operand.dtype))
     values = backend.put(np.sqrt(np.maximum(squares, 0)))
     return Solution(None, values, right, contract.residual_of_squared(squares, errors))
 
 
-def _require_residuals(errors: Array, limits: Array) -> None:
+def require_residuals(errors: Array, limits: Array) -> None:
+    """Require each vector's residual to be within its limit."""
     require((errors / (limits + TINY)).max(), MARGIN, "a residual, as a share of its limit,")
 
 

@@ -53,13 +53,18 @@ def _roots(operand: Operand, squares: Array) -> Array:
 def _decline_graded_square(operand: Operand, goal: Goal) -> None:
     """Hand over at once if most σ of a near-square matrix are small: all those need LAPACK."""
     rows, columns = operand.shape
-    if rows >= 2 * columns or goal.is_last or columns > operand.backend.largest_core:
+    is_square = rows < 2 * columns
+    if (
+        rows >= (4 if goal.left and columns > LEAST_DECLINED else 2) * columns
+        or goal.is_last
+        or columns > operand.backend.largest_core
+    ):
         return
     fourth_powers = float(squared(operand.normal_times(_probes(operand, goal))).sum()) / PROBES
     effective_rank = operand.scaling.norm**4 / (fourth_powers + TINY)
     # Without the smallest values, a mild grading still leaves them all within reach of AᴴA.
     is_mild = goal.k is not None and goal.k < columns and effective_rank > 0.1 * columns
-    if effective_rank < 0.3 * columns and not is_mild:
+    if effective_rank < (0.3 if is_square else 0.05) * columns and not is_mild:
         raise RouteError(f"only about {effective_rank:.0f} singular values are large")
 
 
@@ -68,6 +73,9 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     backend, probes = operand.backend, _probes(operand, goal)
     limit = contract.FULL * epsilon(operand.dtype)
     worth_trying = math.prod(operand.shape) > SMALL_ENTRIES and goal.precision != "double"
+    # Where the eigenproblem is most of the work, a second one would cost more than that can save.
+    rows, columns = operand.shape
+    worth_trying &= backend.queues_work or rows > 4 * columns or 4 * (goal.k or columns) < columns
     for dtype in dict.fromkeys([operand.dtype] * worth_trying + [wide_type(operand.dtype)]):
         gram, z, images = operand.gram(probes, dtype)
         squares, right = _leading_pairs(operand, goal, gram)
