@@ -1,5 +1,8 @@
 """The exceptions. Those about a matrix are `LinAlgError`s, and so `ValueError`s, as in NumPy."""
 
+import importlib
+from typing import Any
+
 from numpy.linalg import LinAlgError
 
 
@@ -25,3 +28,11 @@ class RouteError(LinAlgError):
 
 class BackendWarning(RuntimeWarning):
     """A card failed, and the CPU did its work."""
+
+
+def optional_module(name: str, if_absent: str) -> Any:
+    """A module that need not be installed, or an `InputError` with this message."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(if_absent) from error

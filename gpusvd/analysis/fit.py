@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack, get_args
 import numpy as np
 
 from gpusvd.analysis import imputing
-from gpusvd.analysis.gaps import Gaps, Missing
+from gpusvd.analysis.gaps import Gaps, Missing, refuse_infinity
 from gpusvd.analysis.model import PCAModel
 from gpusvd.analysis.projection import named_columns
 from gpusvd.analysis.running import Running
@@ -18,7 +18,7 @@ from gpusvd.backends import CPU, home_of, move
 from gpusvd.dispatch import How
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError, MissingValueError
-from gpusvd.operands.inputs import Input, as_matrix, require_finite
+from gpusvd.operands.inputs import Input, as_matrix
 from gpusvd.operands.rows import keeping, rows_with_gaps
 from gpusvd.readers.inputs import opened
 
@@ -121,8 +121,7 @@ def _advised(error: MissingValueError, missing: Missing, can_impute: bool) -> Mi
 def _absent(x: Array, data: Input) -> Array:
     """Where `x` has NaN, if it can be imputed."""
     absent = np.isnan(x)
-    if np.isinf(x).any():
-        require_finite(CPU, np.where(absent, 0, x), data.names)
+    refuse_infinity(x, data.names)
     if (empty := absent.all(axis=0)).any():
         name = repr(data.names[empty.argmax()]) if data.names else f"{empty.argmax()}"
         raise InputError(f"column {name} has no value to impute from; leave it out")

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint, slabs
+from gpusvd.backends import CPU
+from gpusvd.operands.inputs import Names, require_finite
 
 Missing = Literal["raise", "drop", "impute"]
 
@@ -38,6 +40,14 @@ class Gaps(NamedTuple):
     cells: int = 0
     rows: int = 0
     filler: Filler | None = None
+
+
+def refuse_infinity(x: Array, names: Names | None, numbers: Array | None = None) -> None:
+    """Name the first infinity among host rows that may have gaps. `numbers` are the rows' own."""
+    if (infinite := np.isinf(x).any(axis=1)).any():
+        row = int(infinite.argmax())
+        known = np.where(np.isnan(x[[row]]), 0, x[[row]])
+        require_finite(CPU, known, names, row if numbers is None else numbers[row])
 
 
 class Holes:

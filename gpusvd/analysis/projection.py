@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvd.analysis.gaps import Gaps, Holes
+from gpusvd.analysis.gaps import Gaps, Holes, refuse_infinity
 from gpusvd.arrays import Array, adjoint, slabs, squared, wide_type
 from gpusvd.backends import CPU, Backend, Block, exchange, home_of, move
 from gpusvd.dispatch.request import memory_budget
@@ -67,7 +67,7 @@ class Projection(NamedTuple):
         if data.storage != "dense" or data.is_streamed:
             raise InputError("only dense data in memory can be filled; transform fills any")
         self._require_width(data)
-        rows = self._imputed(move(data.array, CPU), data, 0).astype(data.dtype, copy=False)
+        rows = self._imputed(move(data.array, CPU), data).astype(data.dtype, copy=False)
         filled = data.hand_over(home_of(data.array).put(rows))
         return framed(filled, x, getattr(x, "columns", None))
 
@@ -120,13 +120,10 @@ class Projection(NamedTuple):
         scores[absent.all(axis=1) & (not self.fills_empty)] = np.nan
         return scores
 
-    def _imputed(self, rows: Array, data: Input, numbers: Array) -> Array:
+    def _imputed(self, rows: Array, data: Input, numbers: Array | None = None) -> Array:
         """A copy of host rows, filled if the model can. `numbers` are for naming infinity."""
         rows = rows.astype(wide_type(np.result_type(data.dtype, move(self.mean, CPU))))
-        if (infinite := np.isinf(rows).any(axis=1)).any():
-            row = int(infinite.argmax())
-            number = numbers[row] if np.ndim(numbers) else row
-            require_finite(CPU, np.where(np.isnan(rows[[row]]), 0, rows[[row]]), data.names, number)
+        refuse_infinity(rows, data.names, numbers)
         if self.gaps.filler is not None and (holes := Holes(rows)).groups:
             rows[holes.cells] = self.gaps.filler.predicted(rows, holes)
         return rows

@@ -1,13 +1,12 @@
 """Have a Dask cluster read a file."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from gpusvd.errors import InputError
+from gpusvd.errors import InputError, optional_module
 from gpusvd.operands.chunked import Chunked
 from gpusvd.operands.inputs import Input
 from gpusvd.operands.stored import MOST_BLOCK_BYTES, Stored
@@ -21,10 +20,9 @@ def spread(data: Input, address: str | None) -> Iterator[Input]:
     if address is None:
         yield data
         return
-    try:
-        distributed = importlib.import_module("distributed")
-    except ImportError as error:
-        raise InputError("--scheduler needs Dask: install gpusvd's dask extra") from error
+    distributed = optional_module(
+        "distributed", "--scheduler needs Dask: install gpusvd's dask extra"
+    )
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:

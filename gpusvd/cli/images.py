@@ -1,6 +1,5 @@
 """Pictures as arrays of levels, and back. Nothing but the colour profile is carried over."""
 
-import importlib
 import io
 import struct
 import warnings
@@ -12,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from gpusvd.arrays import Array
-from gpusvd.errors import InputError
+from gpusvd.errors import InputError, optional_module
 from gpusvd.files import write_atomically
 
 FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".webp": "WEBP", ".bmp": "BMP"}
@@ -109,12 +108,10 @@ def write(picture: Picture, path: Path) -> None:
 
 
 def _allow_heif(path: Path) -> None:
-    try:
-        pillow_heif = importlib.import_module("pillow_heif")
-    except ImportError:
-        raise InputError(
-            f"{path} is a HEIC image; pip install pillow-heif to read it, or export it as JPEG"
-        ) from None
+    pillow_heif = optional_module(
+        "pillow_heif",
+        f"{path} is a HEIC image; pip install pillow-heif to read it, or export it as JPEG",
+    )
     pillow_heif.register_heif_opener()
 
 

@@ -1,6 +1,5 @@
 """HDF5, Zarr, AnnData's .h5ad and 10x Genomics' .h5: named arrays in groups."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusvd.arrays import Array, slabs
-from gpusvd.errors import InputError
+from gpusvd.errors import InputError, optional_module
 from gpusvd.operands.stored import Stored
 from gpusvd.readers.bundles import Loaded, ask_for_one
 from gpusvd.readers.claims import require_backed, require_usable
@@ -50,10 +49,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with h5py.File(path, "r") as file:
             yield file
         return
-    try:
-        zarr = importlib.import_module("zarr")
-    except ImportError as error:
-        raise InputError("reading .zarr needs zarr: install gpusvd's formats extra") from error
+    zarr = optional_module("zarr", "reading .zarr needs zarr: install gpusvd's formats extra")
     yield zarr.open(path, mode="r")
 
 
