@@ -94,7 +94,8 @@ def _counted(
 
 
 def _measure(goal: Goal, operand: Operand, found: Solution) -> tuple[Scaling, tail.Tail]:
-    return operand.scaling, tail.measure(operand, goal, found)
+    left_out = tail.measure(operand, goal, found)  # first, while the solver's transpose is kept
+    return operand.scaling, left_out
 
 
 def _model(data: Input, outcome: Outcome, rows: int, count: int, effective: float) -> PCAModel:

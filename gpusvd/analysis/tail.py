@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import Array, conjugate, epsilon, squared, wide_type
+from gpusvd.arrays import Array, adjoint, conjugate, epsilon, squared, wide_type
 from gpusvd.operands import Operand
 from gpusvd.solvers import Goal, Solution, check, omissions
 
-# Up to this many eigenvalues are computed. Beyond it, random probes estimate their sums.
+# Up to this size the sums are computed exactly. Beyond it, random probes estimate them.
 EXACT_SIZE = 256
-SMALL_ENTRIES = 1 << 22
+# A pass over a larger matrix takes few probes.
+SMALL_ENTRIES, PROBES, FEW_PROBES = 1 << 22, 64, 16
+# How many times its error a product must be.
+CLEAR = 30
 # In units of ε·σ₁²: a smaller tail is lost in the rounding of a Gram matrix.
 ROUNDING = 300
 
@@ -46,50 +49,83 @@ class Statistics(NamedTuple):
 
 
 def measure(operand: Operand, goal: Goal, found: Solution) -> Tail:
-    """The tail of the σ² beyond `found`. It takes a pass unless a Gram matrix is at hand."""
-    gram, operand.tally.gram = operand.tally.gram, None
+    """The tail of the σ² beyond `found`. It takes a pass unless the solver has seen enough."""
+    gram, sketch = operand.tally.gram, operand.tally.sketch
+    operand.tally.forget()
     if len(found.values) >= min(operand.shape):
         return Tail()
-    right, values = found.right, operand.backend.get(found.values).astype(float) * operand.gain
     if found.left is not None and operand.shape[0] < operand.shape[1]:
-        operand, right = operand.transposed(), conjugate(found.left)
-    gram = gram if gram is not None and len(gram) == operand.shape[1] else None
-    if gram is not None and len(gram) <= EXACT_SIZE:
-        tail = _exact(operand.backend.get(gram), len(values), min(operand.shape))
-    else:
-        tail = _outside(operand, goal, values, right, gram)
-    rounding = (ROUNDING * epsilon(operand.dtype)) ** 0.5 * values[0]
-    if gram is not None and tail.deviation < rounding:
-        tail = _outside(operand, goal, values, right, None)
+        operand, found = operand.transposed(), found._replace(right=conjugate(found.left))
+    values = operand.backend.get(found.values).astype(float) * operand.gain
+    rest = _Rest(operand, goal, found._replace(values=values))
+    tail = None if gram is None else rest.by_gram(gram)
+    if tail is None or tail.deviation < (ROUNDING * epsilon(operand.dtype)) ** 0.5 * values[0]:
+        tail = rest.by_pass(sketch)
     return tail._replace(deviation=tail.deviation / operand.gain)
 
 
-def _exact(gram: Array, first: int, size: int) -> Tail:
-    return Tail().including(np.maximum(np.linalg.eigvalsh(gram)[::-1][first:size], 0) ** 0.5)
+class _Rest:
+    """AᴴA outside the right vectors of a solution, whose values are on the host."""
 
+    def __init__(self, operand: Operand, goal: Goal, found: Solution) -> None:
+        self.operand, self.goal, self.found, self.backend = operand, goal, found, operand.backend
+        self.outside = partial(omissions.outside, self.backend, found.right)
+        squares = found.values**2
+        first = operand.scaling.norm**2 - squares.sum()
+        #: θ₁, unless the difference has cancelled.
+        self.first = first if first > epsilon(operand.dtype) ** 0.5 * squares[0] else None
 
-def _exact_size(entries: int) -> int:
-    return EXACT_SIZE if entries <= SMALL_ENTRIES else 32
+    def by_gram(self, gram: Array) -> Tail:
+        if len(gram) > EXACT_SIZE:
+            z = self._probes(PROBES)
+            return self._estimated(z, self.outside(gram @ z))
+        assert self.found.right is not None
+        outside = partial(omissions.outside, self.backend, self.found.right.astype(gram.dtype))
+        return self._exact(outside(adjoint(outside(gram))))
 
+    def by_pass(self, sketch: Array | None) -> Tail:
+        operand, is_small = self.operand, math.prod(self.operand.shape) <= SMALL_ENTRIES
+        if (columns := operand.shape[1]) <= (EXACT_SIZE if is_small else 32):
+            z = self.outside(self.outside(self.backend.xp.eye(columns, dtype=operand.dtype)))
+            return self._exact(self.outside(operand.normal_times(z)))
+        z, known = None, self._usable(sketch)
+        if (missing := (PROBES if is_small else FEW_PROBES) - sum(k.shape[1] for k in known)) > 0:
+            z = self._probes(missing)
+            known.append(self.outside(operand.normal_times(z)))
+        return self._estimated(z, self.backend.xp.concatenate(known, axis=1))
 
-def _outside(operand: Operand, goal: Goal, values: Array, right: Array, gram: Array | None) -> Tail:
-    """The tail from products with vectors that are orthogonal to `right`."""
-    backend, (rows, columns), wide = operand.backend, operand.shape, wide_type(operand.dtype)
-    outside, squares = partial(omissions.outside, backend, right), values**2
-    if columns <= _exact_size(rows * columns):
-        z = outside(outside(backend.xp.eye(columns, dtype=operand.dtype)))
-        return _exact(backend.get(outside(operand.normal_times(z))), 0, min(rows, columns))
-    width = 16 if gram is None and rows * columns > SMALL_ENTRIES else 64
-    z = outside(outside(check.probes(backend, goal, columns, operand.dtype, width)))
-    images = outside(operand.normal_times(z) if gram is None else gram @ z).astype(wide)
-    first = operand.scaling.norm**2 - squares.sum()
-    if first < epsilon(operand.dtype) ** 0.5 * squares[0]:  # the difference has cancelled
-        first = float((z.conj() * images).real.sum()) / width
-    if not first > 0:
-        return Tail()
-    products = backend.get(backend.inner(images, images)) / first**2
-    second = min(max(products.trace().real / width, 1 / min(rows, columns)), 1)
-    fourth = (squared(products).sum() - squared(products.diagonal()).sum()) / (width**2 - width)
-    # θ₃ lies between θ₂²/θ₁ and √(θ₂θ₄), which are close unless the tail is very uneven.
-    least, most = second**2, min((second * max(fourth, 0)) ** 0.5, second**1.5)
-    return Tail(math.sqrt(first), float(second), float(max(least, least**0.25 * most**0.75)))
+    def _probes(self, count: int) -> Array:
+        z = check.probes(self.backend, self.goal, self.operand.shape[1], self.operand.dtype, count)
+        return self.outside(self.outside(z))
+
+    def _usable(self, sketch: Array | None) -> list[Array]:
+        """The solver's sketch as products with probes, if the vectors' errors do not swamp it."""
+        if sketch is None or self.first is None:
+            return []
+        images, (_, values, _, residual) = self.outside(sketch) * len(sketch) ** 0.5, self.found
+        error = max(residual, epsilon(self.operand.dtype)) * values[0] * np.linalg.norm(values)
+        size = (float(self.backend.sum_squares(images)) / images.shape[1]) ** 0.5
+        return [images] if size > CLEAR * error else []
+
+    def _exact(self, rest: Array) -> Tail:
+        """From the traces of the powers of this matrix."""
+        if not (first := float((rest := self.backend.get(rest)).trace().real)) > 0:
+            return Tail()
+        rest = rest / first
+        return self._nearest(first, squared(rest).sum(), (rest @ rest * rest.T).sum().real)
+
+    def _estimated(self, z: Array, images: Array) -> Tail:
+        width, images = images.shape[1], images.astype(wide_type(images.dtype))
+        if not (first := self.first or float((z.conj() * images).real.sum()) / width) > 0:
+            return Tail()
+        products = self.backend.get(self.backend.inner(images, images)) / first**2
+        second = products.trace().real / width
+        fourth = (squared(products).sum() - squared(products.diagonal()).sum()) / (width**2 - width)
+        # θ₃ lies between θ₂²/θ₁ and √(θ₂θ₄), which are close unless the tail is very uneven.
+        third = second**0.5 * min(second * max(fourth, 0), second**3) ** 0.375
+        return self._nearest(first, second, third)
+
+    def _nearest(self, first: float, second: float, third: float) -> Tail:
+        """The nearest tail that is possible."""
+        second = min(max(second, 1 / min(self.operand.shape)), 1)
+        return Tail(first**0.5, float(second), float(min(max(third, second**2), second**1.5)))

@@ -168,15 +168,24 @@ class Backend(ABC):
         in_range = block.data.itemsize < 8  # then no square overflows or underflows
 
         def work(x: Array, _: slice) -> Moments:
-            squares = sums.column_sums(squared(x))
+            squares = sums.column_sums(self.xp, squared(x))
             # Looking at the squares first would leave a card idle.
             is_bound = in_range or (
                 not self.queues_work and 1e-200 < squares.min() <= squares.max() < 1e200
             )
-            return sums.column_sums(x), squares, squares**0.5 if is_bound else abs(x).max(axis=0)
+            return (
+                sums.column_sums(self.xp, x),
+                squares,
+                squares**0.5 if is_bound else abs(x).max(axis=0),
+            )
 
         block = block._replace(dtype=wide_type(block.dtype))
-        return self._fold(block, work, self.merge_moments, 1)
+        return self.fold(block, work, self.merge_moments, 1)
+
+    def row_squares(self, block: Block) -> Array:
+        """The squared norm of each row of a dense block."""
+        parts = self.fold(block, lambda x, _: [self._row_squares(x)], operator.iadd, 0)
+        return self.xp.concatenate(parts)
 
     def merge_moments(self, a: Moments, b: Moments) -> Moments:
         """The `moments` of two blocks together."""
@@ -197,7 +206,7 @@ class Backend(ABC):
             images = xp.concatenate([x @ probes, xp.ones((len(x), 1), wide)], axis=1)
             return gram, adjoint(self._slab_inner(images, x))
 
-        return self._fold(block, work, add_pairs, block.data.shape[1])
+        return self.fold(block, work, add_pairs, block.data.shape[1])
 
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         """A·right in the block's type. `out` may be the block's own data."""
@@ -211,7 +220,7 @@ class Backend(ABC):
         def work_in_place(x: Array, rows: slice) -> None:
             result[rows] = x @ right
 
-        self._fold(block, work if out is None else work_in_place, lambda *_: None, shape[1])
+        self.fold(block, work if out is None else work_in_place, lambda *_: None, shape[1])
         return result
 
     def adjoint_times(self, block: Block, left: Array) -> Array:
@@ -222,7 +231,7 @@ class Backend(ABC):
             part = left[rows].astype(x.dtype, copy=False)
             return self._slab_inner(part, x).astype(wide, copy=False)
 
-        return adjoint(self._fold(block, work, operator.iadd, left.shape[1]))
+        return adjoint(self.fold(block, work, operator.iadd, left.shape[1]))
 
     def normal_times(self, block: Block, right: Array) -> Array:
         """Aᴴ·(A·right), reading the block once."""
@@ -231,7 +240,7 @@ class Backend(ABC):
         def work(x: Array, _: slice) -> Array:
             return self._slab_inner(x @ right, x).astype(wide, copy=False)
 
-        return adjoint(self._fold(block, work, operator.iadd, right.shape[1]))
+        return adjoint(self.fold(block, work, operator.iadd, right.shape[1]))
 
     def triangular(self, block: Block) -> Array:
         """The R of the block's QR factorization, in double precision."""
@@ -241,13 +250,13 @@ class Backend(ABC):
         def work(x: Array, _: slice) -> Array:
             return self.qr(sums.stirred(self.xp, x), "r")
 
-        return self._fold(block, work, self.merge_triangular, width)
+        return self.fold(block, work, self.merge_triangular, width)
 
     def merge_triangular(self, a: Array, b: Array) -> Array:
         """The `triangular` factor of two blocks together."""
         return self.qr(self.xp.concatenate([a, b]), "r")
 
-    def _fold(
+    def fold(
         self,
         block: Block,
         work: Callable[[Array, slice], Result],
@@ -265,7 +274,10 @@ class Backend(ABC):
     def _slab_rows(self, block: Block, width: int) -> int:
         fit = self.slab_bytes // (max(block.data.shape[1], 1) * block.dtype.itemsize)
         # Each slab also reads or writes a columns×width matrix, so it needs enough rows to pay.
-        return int(max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16))
+        return int(max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16 if width else 1))
+
+    def _row_squares(self, x: Array) -> Array:
+        return squared(x).sum(axis=1)
 
     def _slab_gram(self, block: Block, x: Array) -> Array:
         return self._slab_inner(x, x)

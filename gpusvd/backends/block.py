@@ -66,13 +66,18 @@ class Block(NamedTuple):
         """Some of the rows."""
         return Block(self.data[rows], self.dtype, self.affine and self.affine.rows(rows))
 
+    def transposed(self) -> "Block":
+        """The transpose."""
+        return Block(self.data.T, self.dtype, self.affine and self.affine.transposed())
+
     def dense(self) -> Array:
         """The block as an array, which is `data` itself if there is nothing to apply."""
         if self.affine is None:
             return self.data.astype(self.dtype, copy=False)
         shift, factor, rest = self.affine.terms(self.dtype)
         x = self.data.astype(self.dtype, copy=False) - shift
-        if not self.affine.only_shifts:
+        if self.affine.scales:
             x *= factor
+        if not self.affine.only_shifts:
             x += rest
         return x

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType
+from gpusvd.arrays import Array, DType, conjugate
 from gpusvd.backends import lapack, sparse_moments, sparse_products
 from gpusvd.backends.base import THREADED_WORK, Backend, Moments, add_pairs
 from gpusvd.backends.block import Block
@@ -23,6 +23,8 @@ KERNEL_ENTRIES = 1 << 21
 BLAS_WIDTH = 96
 # Fewer columns than this fill too little of a vector.
 NARROW = 8
+# Vectors longer than this leave the cache, so a product reads them once and the matrix by columns.
+LONG_ROW = 1 << 14
 
 
 class Cpu(Backend):
@@ -120,6 +122,8 @@ class Cpu(Backend):
         is_narrow = is_plain and block.data.shape[1] < NARROW
         if out is not None or is_narrow or not _suits_kernels(block, right.shape[1]):
             return super().times(block, right, out)
+        if len(right) > max(LONG_ROW, len(block.data)):
+            return self.adjoint_times(block.transposed(), right).astype(block.dtype, order="C")
         from gpusvd_kernels.products import times
 
         return times(_source(block, block.dtype), right, pool.thread_count())
@@ -146,6 +150,9 @@ class Cpu(Backend):
         if isinstance(block.data, Sparse):
             return reduce(self.merge_triangular, map(super().triangular, _pieces(block)))
         return super().triangular(block)
+
+    def _row_squares(self, x: Array) -> Array:
+        return np.einsum("ij,ij->i", conjugate(x), x).real
 
 
 def _pieces(block: Block) -> Iterator[Block]:

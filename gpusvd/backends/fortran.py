@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gpusvd.arrays import Array, DType, slabs
+from gpusvd_kernels.blas import scipy_linalg
+
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 
 
@@ -24,6 +27,14 @@ def call(name: str, dtype: Any, *arguments: Any) -> None:
         raise np.linalg.LinAlgError(f"LAPACK's {name} failed with code {info.value}")
 
 
+def by_columns(a: Array, dtype: DType | None = None) -> Array:
+    """A copy in Fortran order. NumPy's own transposing copy misses the cache."""
+    copy = np.empty(a.shape, dtype or a.dtype, "F")
+    for rows in slabs(len(a), len(a) if a.flags.f_contiguous else max(256, 8192 // a.shape[1])):
+        copy[rows] = a[rows]
+    return copy
+
+
 def _by_reference(value: Any) -> Any:
     if isinstance(value, int):
         return ctypes.byref(ctypes.c_int(value))
@@ -33,9 +44,7 @@ def _by_reference(value: Any) -> Any:
 @cache
 def _routine(name: str) -> Callable[..., None] | None:
     """A LAPACK routine, or None if SciPy was built with integers other than C's int."""
-    from scipy.linalg import cython_lapack
-
-    capsule, api = cython_lapack.__pyx_capi__[name], ctypes.pythonapi
+    capsule, api = scipy_linalg().cython_lapack.__pyx_capi__[name], ctypes.pythonapi
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", api)

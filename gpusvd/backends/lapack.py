@@ -10,11 +10,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, slabs, wide_type
+from gpusvd.arrays import Array, adjoint, wide_type
 from gpusvd.backends import fortran, split
+from gpusvd.backends.fortran import by_columns
 from gpusvd_kernels import blas
+from gpusvd_kernels.blas import scipy_linalg
 
 SMALL_WORK = 64**3
+# Below this, SciPy would save a millisecond at most, and take far longer to import.
+SCIPY_WORK = 128**3
 # Below this, waking BLAS's threads costs more than they give.
 THREADED_WORK = 600**3
 # On fewer columns, a blocked QR gains nothing.
@@ -30,13 +34,7 @@ def work_of(shape: tuple[int, ...]) -> int:
 
 
 def _by_numpy(a: Array) -> bool:
-    return a.ndim > 2 or work_of(a.shape) <= SMALL_WORK
-
-
-def _scipy() -> Any:
-    import scipy.linalg
-
-    return scipy.linalg
+    return a.ndim > 2 or work_of(a.shape) < SCIPY_WORK
 
 
 def _threads_for(a: Array) -> AbstractContextManager[None]:
@@ -47,6 +45,13 @@ def _threads_for(a: Array) -> AbstractContextManager[None]:
 
 def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
     """(U, S, Vh), or S alone."""
+    is_long = max(a.shape) >= 2 * min(a.shape) and not _by_numpy(a)
+    if is_long and driver == 0 and not (full and vectors):
+        return _svd_after_qr(a, vectors)
+    return _svd_by_driver(a, full, vectors, driver)
+
+
+def _svd_by_driver(a: Array, full: bool, vectors: bool, driver: int) -> Any:
     if vectors and driver == 0 and split.suits(a):
         return split.svd(a)
     with _threads_for(a):
@@ -54,10 +59,24 @@ def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
             return np.linalg.svd(a, full) if vectors else np.linalg.svd(a, compute_uv=False)
         options = {"check_finite": False, "lapack_driver": SVD_DRIVERS[driver]}
         if not (vectors and a.ndim == 2 and a.shape[0] <= a.shape[1] and a.flags.c_contiguous):
-            return _scipy().svd(a, full, vectors, **options)
+            return scipy_linalg().svd(a, full, vectors, **options)
         # The transpose is in Fortran order already, and LAPACK is faster on tall than on wide.
-        v, s, uh = _scipy().svd(a.T, full, **options)
+        v, s, uh = scipy_linalg().svd(a.T, full, **options)
         return uh.T, s, v.T
+
+
+def _svd_after_qr(a: Array, vectors: bool) -> Any:
+    """What `gesdd` does with a long matrix, but by a QR that is about twice as fast as its own."""
+    if len(a) < a.shape[1]:
+        found = _svd_after_qr(a.T, vectors)
+        return (found[2].T, found[1], found[0].T) if vectors else found
+    (reflectors, mixers), size = _blocked_qr(a), a.shape[1]
+    factor = np.triu(reflectors[:size])
+    if not vectors:
+        return _svd_by_driver(factor, False, False, 0)
+    left = np.zeros(a.shape, a.dtype, "F")
+    left[:size], values, rows = _svd_by_driver(factor, False, True, 0)
+    return _reflected(reflectors, mixers, left), values, rows
 
 
 def eigh(a: Array, vectors: bool, driver: int) -> Any:
@@ -69,7 +88,7 @@ def eigh(a: Array, vectors: bool, driver: int) -> Any:
         if driver == 0 and (_by_numpy(a) or a.dtype.char in "dD"):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
         options = {"check_finite": False, "driver": EIGH_DRIVERS[driver]}
-        return _scipy().eigh(_by_columns(a), eigvals_only=not vectors, **options)
+        return scipy_linalg().eigh(_hermitian_by_columns(a), eigvals_only=not vectors, **options)
 
 
 def eig(a: Array, vectors: bool) -> Any:
@@ -85,12 +104,14 @@ def largest_eigh(a: Array, count: int) -> Any:
         return None
     with _threads_for(a):
         wanted = (size - count, size - 1)
-        pairs = _scipy().eigh(_by_columns(a), subset_by_index=wanted, check_finite=False)
+        pairs = scipy_linalg().eigh(
+            _hermitian_by_columns(a), subset_by_index=wanted, check_finite=False
+        )
     # Bisection can return too few values from a tight cluster.
     return pairs if len(pairs[0]) == count else None
 
 
-def _by_columns(hermitian: Array) -> Array:
+def _hermitian_by_columns(hermitian: Array) -> Array:
     """The same matrices in Fortran order where that is free, which saves a transposing copy."""
     is_free = hermitian.flags.c_contiguous and hermitian.dtype.kind != "c"
     return hermitian.mT if is_free else hermitian
@@ -99,7 +120,7 @@ def _by_columns(hermitian: Array) -> Array:
 def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
     """Householder QR, as `numpy.linalg.qr`."""
     if mode == "r":  # this is asked for inside the pool, whose threads must not wake BLAS's
-        is_small = _by_numpy(a) or a.shape[1] < BLOCKED_COLUMNS
+        is_small = a.ndim > 2 or work_of(a.shape) <= SMALL_WORK or a.shape[1] < BLOCKED_COLUMNS
         return np.linalg.qr(a, "r") if is_small or not fortran.available() else _r_alone(a)
     with _threads_for(a):
         return np.linalg.qr(a, mode)
@@ -107,9 +128,7 @@ def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
 
 def _r_alone(a: Array) -> Array:
     """By geqrt, which is about three times as fast as NumPy's geqrf on a slab."""
-    (rows, columns), work = a.shape, np.empty(a.shape, wide_type(a.dtype), "F")
-    for part in slabs(rows, 256):  # NumPy's own transposing copy misses the cache
-        work[part] = a[part]
+    (rows, columns), work = a.shape, by_columns(a, wide_type(a.dtype))
     panel = min(rows, columns, 32 if columns < 256 else 64)
     mixers, spare = np.empty((2, panel * columns), work.dtype)
     fortran.call("geqrt", work.dtype, rows, columns, panel, work, rows, mixers, panel, spare)
@@ -119,14 +138,14 @@ def _r_alone(a: Array) -> Array:
 def pivoted_qr(a: Array) -> tuple[Callable[[], Array], Array, Array]:
     """A function that forms the thin Q, and R and the order, with a[:, order] = Q·R."""
     with _threads_for(a):
-        (q, factors), r, order = _scipy().qr(a, mode="raw", pivoting=True, check_finite=False)
+        (q, factors), r, order = scipy_linalg().qr(a, mode="raw", pivoting=True, check_finite=False)
 
     def form_q() -> Array:
         (rows, size), name = q.shape, "ungqr" if q.dtype.kind == "c" else "orgqr"
         work = np.empty(64 * size, q.dtype)
         with _threads_for(q):
             if not fortran.available():
-                return _scipy().get_lapack_funcs(name, (q,))(q, factors, len(work))[0]
+                return scipy_linalg().get_lapack_funcs(name, (q,))(q, factors, len(work))[0]
             fortran.call(name, q.dtype, rows, size, size, q, rows, factors, work, len(work))
         return q
 
@@ -144,15 +163,22 @@ def positive_basis(a: Array) -> Array:
     signs = np.eye(len(a), dtype=a.dtype, order="F")
     places = np.arange(a.shape[1])
     signs[places, places] = np.copysign(1, reflectors.diagonal().real)
-    with _threads_for(a):
-        multiply = _scipy().get_lapack_funcs("gemqrt", (a,))
-        return multiply(reflectors, mixers, signs, overwrite_c=True)[0]
+    return _reflected(reflectors, mixers, signs)
+
+
+def _reflected(reflectors: Array, mixers: Array, matrix: Array) -> Array:
+    """Q·matrix, in place, for the Q of `_blocked_qr`."""
+    with _threads_for(matrix):
+        multiply = scipy_linalg().get_lapack_funcs("gemqrt", (matrix,))
+        return multiply(reflectors, mixers, matrix, overwrite_c=True)[0]
 
 
 def _blocked_qr(a: Array) -> Any:
     # geqrt is twice as fast as the usual geqrf at a few hundred columns.
     with _threads_for(a):
-        return _scipy().get_lapack_funcs("geqrt", (a,))(min(48, a.shape[1]), a)[:2]
+        return scipy_linalg().get_lapack_funcs("geqrt", (a,))(
+            min(48, a.shape[1]), by_columns(a), True
+        )[:2]
 
 
 def solve_upper(r: Array, b: Array) -> Array:
@@ -160,7 +186,7 @@ def solve_upper(r: Array, b: Array) -> Array:
     if _by_numpy(r):  # its pivoting finds nothing to exchange, so this is back substitution
         return np.linalg.solve(r, b)
     with _threads_for(r):
-        return _scipy().solve_triangular(r, b, check_finite=False)
+        return scipy_linalg().solve_triangular(r, b, check_finite=False)
 
 
 def cholesky(a: Array) -> Array:
@@ -168,7 +194,7 @@ def cholesky(a: Array) -> Array:
     if _by_numpy(a):
         return adjoint(np.linalg.cholesky(a))
     with _threads_for(a):
-        return _scipy().cholesky(_by_columns(a), check_finite=False)
+        return scipy_linalg().cholesky(_hermitian_by_columns(a), check_finite=False)
 
 
 def invert_upper(r: Array) -> Array:
@@ -176,7 +202,7 @@ def invert_upper(r: Array) -> Array:
     if _by_numpy(r):
         return np.linalg.inv(r)
     with _threads_for(r):
-        inverse, info = _scipy().get_lapack_funcs("trtri", (r,))(r)
+        inverse, info = scipy_linalg().get_lapack_funcs("trtri", (r,))(r)
     if info:
         raise np.linalg.LinAlgError("a triangular factor is singular")
     return inverse

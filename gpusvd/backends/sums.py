@@ -15,12 +15,14 @@ RUN = 64
 NARROW = 4096
 
 
-def column_sums(x: Array) -> Array:
-    """x.sum(axis=0)."""
-    if len(x) <= RUN:
-        return x.sum(axis=0)
+def column_sums(xp: Any, x: Array) -> Array:
+    """x.sum(axis=0), as products, which are several times faster on short rows."""
     whole = len(x) - len(x) % RUN
-    return _runs(x[:whole]).sum(axis=1).sum(axis=0) + x[whole:].sum(axis=0)
+    return (
+        (xp.ones((1, RUN), x.dtype) @ _runs(x[:whole])).sum(axis=(0, 1)) + x[whole:].sum(axis=0)
+        if whole
+        else x.sum(axis=0)
+    )
 
 
 def inner(a: Array, b: Array) -> Array:

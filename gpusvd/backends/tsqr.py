@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, slabs
+from gpusvd.arrays import Array, adjoint
 from gpusvd.backends import fortran
 from gpusvd_kernels import pool
 
@@ -50,9 +50,7 @@ def factorize(a: Array) -> tuple[Array, Callable[[Array], Array]]:
 def _compact_qr(slab: Array) -> tuple[Array, Array, Array]:
     """R, Y and T with slab = (I - Y·T·Yᴴ)·R."""
     rows, size = slab.shape
-    reflectors, mixer = np.empty_like(slab, order="F"), np.zeros((size, size), slab.dtype, "F")
-    for part in slabs(rows, 256):  # NumPy's own transposing copy misses the cache
-        reflectors[part] = slab[part]
+    reflectors, mixer = fortran.by_columns(slab), np.zeros((size, size), slab.dtype, "F")
     fortran.call("geqrt3", slab.dtype, rows, size, reflectors, rows, mixer, size)
     factor = np.triu(reflectors[:size])
     reflectors[:size] = np.tril(reflectors[:size], -1) + np.eye(size)

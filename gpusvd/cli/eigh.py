@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from gpusvd import linalg
 from gpusvd.cli import console, options, reading
+from gpusvd.dispatch import How
+from gpusvd.linalg.decompositions import run_eigh
 from gpusvd.readers import Selection
 from gpusvd.solvers import Which
 
@@ -31,12 +32,10 @@ def eigh(
     """Eigenvalues of a symmetric matrix, ascending; with --out, its eigenvectors too."""
     options.protect([file], out, FILES)
     matrix = reading.read(file, selection, math.inf).input
-    k = options.count_for(matrix, k)
-    result = linalg.eigh(
-        matrix, uplo, k=k, which=which, method=method, backend=backend, memory=memory
-    )
-    options.write_factors(out, FILES, result)
+    k, how = options.count_for(matrix, k), How(method=method, backend=backend, memory=memory)
+    (_, values, vectors, _), report, _ = run_eigh(matrix, uplo, k, which, out is not None, how)
+    options.write_factors(out, FILES, (values, vectors))
     if as_json:
-        console.print_json(result.report, shape=matrix.array.shape, eigenvalues=result.eigenvalues)
+        console.print_json(report, shape=matrix.array.shape, eigenvalues=values)
     else:
-        console.print_values("Eigenvalue", result.eigenvalues, result.report)
+        console.print_values("Eigenvalue", values, report)

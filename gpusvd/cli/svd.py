@@ -2,9 +2,9 @@
 
 import math
 
-from gpusvd import linalg
 from gpusvd.cli import cluster, console, options, reading
 from gpusvd.dispatch import How
+from gpusvd.linalg.decompositions import checked_svd
 from gpusvd.readers import Selection
 
 FILES = ("U.npy", "S.npy", "Vh.npy")
@@ -29,7 +29,7 @@ def svd(
     matrix = reading.read(file, selection, budget).input
     k, how = options.count_for(matrix, k), How(method=method, backend=backend, memory=memory)
     with cluster.spread(matrix, scheduler) as data:
-        result = linalg.svd(data, full_matrices=False, k=k, **how)
+        result = checked_svd(data, k, out is not None, False, how)
         options.write_factors(out, FILES, result)
     if as_json:
         console.print_json(result.report, shape=matrix.array.shape, singular_values=result.S)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpusvd.arrays import epsilon
 from gpusvd.backends import CPU
+from gpusvd.backends.cpu import KERNEL_ENTRIES
 from gpusvd.backends.cuda import Room
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
@@ -22,7 +23,7 @@ from gpusvd.solvers.types import Precision
 SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
-QR_WORK = {True: (20, 3000), False: (8, 1600)}
+QR_WORK = {True: (11, 2000), False: (4, 1000)}
 # The factor of n² for making U orthonormal where a square matrix's last values are small.
 SQUARE_FINISH = 6000
 # The stacked kernels' factors of n³, with and without vectors.
@@ -126,7 +127,9 @@ class Model:
     def _dense_pass(self, flops_per_entry: float) -> float:
         reading = self.input_bytes / self.processor.bandwidth
         seconds = max(reading, self.m * self.n * flops_per_entry / self.rate) + reading / 4
-        return seconds + self.fetching
+        # Outside the kernels, centring takes as long as a product does.
+        by_numpy = self.processor.backend == "cpu" and self.m * self.n < KERNEL_ENTRIES
+        return seconds + self.fetching + reading * (by_numpy and self.request.center)
 
     def _factorization(self, work: float, rate: float) -> float:
         return work * self.processor.factorization_penalty / rate
@@ -175,6 +178,10 @@ class Model:
             entries = (0 if by_blocks else 2 * m * n) + (8 * n * n) * vectors
             entries += m * m if self.goal.full_matrices else m * n * with_u
         overhead = self.processor.step_seconds * (1 if leading else 0.3)
+        if leading:  # the whole is checked, and then the part that is kept
+            overhead += (
+                6 * self._pass(16) + 8 * n * n * (self.k + n * by_blocks) / rate + 2 * overhead
+            )
         if self.members > 1:  # NumPy's LAPACK, which is always in double precision, on every thread
             work = seconds / self._factorization(1, rate)
             seconds = (1.4 * work + 300 * entries + MEMBER_WORK) * self.members / self.double_rate
@@ -204,9 +211,8 @@ class Model:
         seconds = self._dense_pass(self._gram_work()) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
         if gram.iterates(n, self.goal.k or n):
-            seconds += krylov.usual_steps(self.k, self.width) * self._step(
-                n * n * 16 / self.processor.bandwidth
-            )
+            steps = 2 * krylov.usual_steps(self.k, self.width)  # where it is needed, it is slow
+            seconds += steps * self._step(n * n * 16 / self.processor.bandwidth)
         else:
             rate = self.rate if self.long_vectors and k == n else self.double_rate
             seconds += self._eigh_seconds((self.goal.k or n) > n // 8, rate)
@@ -214,8 +220,10 @@ class Model:
             if k == n and m < 1.1 * n and self.processor.backend == "cpu":
                 seconds += SQUARE_FINISH * n * n / self.rate
             return seconds + self._finish(), memory + self._finish_memory()
+        checks = 0 if gram.iterates(n, k) else (8 * k + n) * n * n / self.double_rate
+        seconds += checks + 2 * self.processor.step_seconds
         # The last values of a square matrix are small, and values alone have the full contract.
-        if k == n and (m < 1.1 * n or (self.goal.k is None and m < 4 * n)):
+        if k == n and (m < 1.1 * n or (self.goal.k is None and m < 6 * n)):
             seconds += self._core_seconds()
         return seconds, memory
 
@@ -233,6 +241,7 @@ class Model:
             self._pass(4)
             + krylov.usual_steps(self.k, self.width) * self.iteration_seconds()
             + self._finish()
+            + self._pass(64) * self.request.center  # for the variance that is left out
         )
         return seconds, memory
 

@@ -98,7 +98,7 @@ class _Work:
             goal = goal._replace(
                 patience=route.patience, step_work=route.step_work, precision=route.precision
             )
-        self.tally.gram = None
+        self.tally.forget()
         backend: Backend = CPU
         if route.room is not None:
             backend, self.card = cuda.Cuda(route.card, route.room), route.card
@@ -142,7 +142,8 @@ class _Work:
     def release(self) -> None:
         """Let go of the card's memory, unless the caller works with CuPy and so shares its pool."""
         if self.card is not None and (self.request.home is None or self.data.library):
-            self.operand = self.tally.gram = None
+            self.operand = None
+            self.tally.forget()
             with suppress(RuntimeError):  # the card may be lost
                 memory.release(self.card)
 

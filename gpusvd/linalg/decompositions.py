@@ -63,21 +63,27 @@ def svd(
     """
     if hermitian:
         return _hermitian_svd(whole_input(a, how), k, bool(compute_uv), how)
+    result = checked_svd(a, k, bool(compute_uv), bool(full_matrices), how)
+    return result if compute_uv else result.S
+
+
+def checked_svd(a: Any, k: int | None, vectors: bool, full_matrices: bool, how: How) -> SVDResult:
+    """`svd` with a report in any case. Without `vectors`, U and Vh are None."""
+    budget = memory_budget(how.get("memory"))
     # A whole decomposition is as large as the matrix, so only `k` lets a file stream.
-    data = as_input(opened(a, math.inf if k is None else memory_budget(how.get("memory"))))
+    data = as_input(opened(a, math.inf if k is None else budget))
     if (
         k is None
         and data.is_streamed
-        and not lazy_svd.takes_whole(data, bool(compute_uv and full_matrices), how)
+        and not lazy_svd.takes_whole(data, vectors and full_matrices, how)
     ):
-        data = data.gathered(memory_budget(how.get("memory")))
-    request = svd_request(data, k, compute_uv, full_matrices, how)
-    is_lazy = compute_uv and isinstance(data.array, Chunked) and data.array.size
+        data = data.gathered(budget)
+    request = svd_request(data, k, vectors, full_matrices, how)
+    is_lazy = vectors and isinstance(data.array, Chunked) and data.array.size
     (left, values, right, _), report, _ = (lazy_svd.svd if is_lazy else _run)(request, data)
-    if not compute_uv:
-        return data.hand_over(values)
     with home_of(values).current():
-        result = SVDResult(*map(data.hand_over, (left, values, adjoint(right))))
+        left, rows = map(data.hand_over, (left, adjoint(right))) if vectors else (None, None)
+        result = SVDResult(left, data.hand_over(values), rows)
     result.report = report
     return result
 
@@ -110,7 +116,7 @@ def eigh(
     array([1., 3.])
     """
     data = whole_input(a, how)
-    found, report, _ = _run_eigh(data, UPLO, k, which, True, how)
+    found, report, _ = run_eigh(data, UPLO, k, which, True, how)
     result = EighResult(data.hand_over(found.values), data.hand_over(found.right))
     result.report = report
     return result
@@ -130,7 +136,7 @@ def eigvalsh(
     array([3.])
     """
     data = whole_input(a, how)
-    return data.hand_over(_run_eigh(data, UPLO, k, which, False, how).solution.values)
+    return data.hand_over(run_eigh(data, UPLO, k, which, False, how).solution.values)
 
 
 def svd_request(data: Input, k: object, vectors: bool, full_matrices: bool, how: How) -> Request:
@@ -160,7 +166,7 @@ def _hermitian_svd(data: Input, k: int | None, vectors: bool, how: How) -> SVDRe
     """σ = |λ|, and U is V with the signs of the eigenvalues."""
     require_square(data.array.shape, "hermitian=True needs")
     triangle = None if data.storage == "operator" else "L"
-    (_, values, right, _), report, _ = _run_eigh(data, triangle, k, "magnitude", vectors, how)
+    (_, values, right, _), report, _ = run_eigh(data, triangle, k, "magnitude", vectors, how)
     with (home := home_of(values)).current():
         order = home.xp.argsort(-abs(values), axis=-1)
         values = home.xp.take_along_axis(values, order, axis=-1)
@@ -173,9 +179,10 @@ def _hermitian_svd(data: Input, k: int | None, vectors: bool, how: How) -> SVDRe
     return result
 
 
-def _run_eigh(
+def run_eigh(
     data: Input, triangle: str | None, k: int | None, which: Which, vectors: bool, how: How
 ) -> Outcome:
+    """What is behind `eigh` and `eigvalsh`."""
     request = eigh_request(data, k, vectors, which, how)
     if triangle not in (None, "L", "U", "l", "u"):
         raise InputError(f"UPLO must be None, 'L' or 'U', not {triangle!r}")

@@ -23,11 +23,19 @@ from gpusvd.operands.weighting import Weighting
 
 @dataclass
 class Tally:
-    """Counts passes, across an operand, its transpose and the routes tried."""
+    """Counts passes, across an operand, its transpose and the routes tried.
+
+    It also keeps what a route has seen of the values that were not asked for.
+    """
 
     passes: int = 0
-    #: The last Gram matrix that was formed, which tells of the values that were not asked for.
     gram: Array | None = None
+    #: AᴴA times some random orthonormal vectors.
+    sketch: Array | None = None
+
+    def forget(self) -> None:
+        """Let go of what was seen."""
+        self.gram = self.sketch = None
 
 
 class Operand:
@@ -49,6 +57,8 @@ class Operand:
         self.backend, self.shape, self.dtype = source.backend, source.shape, source.dtype
         self.tally = tally or Tally()
         self.weighting = None if weights is None else Weighting(weights[:, None] ** 0.5)
+        #: The source as the caller knows it, in the transpose too.
+        self._given = source
         self._scaling: Scaling | None = None
         self._needs_no_gain = False
         #: The transpose, which may hold the data on a card, until this is read again itself.
@@ -81,10 +91,13 @@ class Operand:
         """Aᵀ, with the same centring and scaling, which now apply to its rows."""
         if self._flipped is not None:
             return self._flipped
-        affine = self._affine
+        # Where only the gain is to be found, the transpose's first pass can do that.
+        is_plain = type(self.source) is Dense and not (self.center or self.scale or self.weighting)
+        affine = None if (waits := is_plain and self._scaling is None) else self._affine
         flipped = copy.copy(self)
         flipped.source, flipped.shape = self.source.transposed(), self.shape[::-1]
-        flipped._affine = affine and affine.transposed()
+        if not waits:
+            flipped._affine = affine and affine.transposed()
         flipped.weighting = self.weighting and Weighting(self.weighting.roots.T)
         self._flipped = flipped
         return flipped
@@ -155,8 +168,10 @@ class Operand:
 
     def require_finite(self) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""
-        work = partial(passes.require_finite, self.source.names)
-        self._fold(work, lambda *_: None, None, self.dtype)
+        upright = copy.copy(self)
+        upright.source = self._given
+        work = partial(passes.require_finite, self._given.names)
+        upright._fold(work, lambda *_: None, None, self.dtype)
 
     def _fold(
         self,

@@ -49,9 +49,7 @@ def row_squares(backend: Backend, block: Block) -> Array:
     """The squared norm of each row."""
     x, dtype, affine = block
     if not isinstance(x, Sparse):
-        parts = slabs(len(x), backend.slab_bytes // (x.shape[1] * dtype.itemsize))
-        rows = (squared(backend.dense(block.rows(part))).sum(axis=1) for part in parts)
-        return backend.xp.concatenate(list(rows))
+        return backend.row_squares(block)
     on_host = Block(move(x, CPU), dtype, affine and affine.mapped(backend.get))
     x, _, _, factors, centring, offset = terms_of(CPU, on_host)
     x = x.times_columns(np.ones(x.shape[1]) if factors is None else factors, dtype)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Stored(ABC):
     stored: int | None = None
     #: The file's own unit of rows, which is read whole or not at all.
     chunk_rows = 1
+    #: The layout of a dense block.
+    order: Literal["C", "F"] = "C"
     block_bytes = MOST_BLOCK_BYTES
     #: Whether another process can read it, once it is pickled.
     travels = True

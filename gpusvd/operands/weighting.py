@@ -65,7 +65,16 @@ def _normal_times(roots: Array, backend: Backend, block: Block, rows: slice, rig
 
 
 def _dense(roots: Array, backend: Backend, block: Block, _: slice) -> Array:
-    return backend.dense(block) * roots.astype(real_type(block.dtype))
+    roots, copy = (
+        roots.astype(real_type(block.dtype)),
+        backend.xp.empty(block.data.shape, block.dtype),
+    )
+
+    def fill(x: Array, rows: slice) -> None:
+        backend.xp.multiply(x, roots if roots.shape[1] > 1 else roots[rows], out=copy[rows])
+
+    backend.fold(block, fill, lambda *_: None, 1)
+    return copy
 
 
 def _copies(roots: Array, backend: Backend, block: Block) -> Iterator[tuple[Array, Block]]:

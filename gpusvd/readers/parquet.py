@@ -143,6 +143,8 @@ def _batches(group: tuple[Path, int, int], names: list[str], rows: int) -> Itera
 class ParquetRows(Stored):
     """Some of its columns. A null is read as NaN."""
 
+    order = "F"
+
     def __init__(
         self, name: str, groups: list[tuple[Path, int, int]], names: list[str], dtype: DType
     ) -> None:
@@ -168,17 +170,23 @@ class ParquetRows(Stored):
 
     def _gather(self, runs: Iterator[Any], count: int, left: list[Any]) -> Array:
         """The next `count` rows. `left` holds what remains of a batch from one call to the next."""
-        block, filled = np.empty((count, len(self.names)), self.dtype, order="F"), 0
+        block, filled = np.empty((count, len(self.names)), self.dtype, self.order), 0
         while filled < count:
             if (batch := left.pop() if left else next(runs, None)) is None:
                 raise ValueError("it ends too soon")
             left += [batch.slice(count - filled)] * (len(batch) > count - filled)
             batch = batch.slice(0, count - filled)
-            for place, name in enumerate(self.names):
-                column = batch.column(name).cast(self.dtype.name, safe=False)
-                block[filled : filled + len(batch), place] = column.to_numpy(zero_copy_only=False)
+            block[filled : filled + len(batch)] = self._numbers(batch)
             filled += len(batch)
         return block
+
+    def _numbers(self, batch: Any) -> Array:
+        import pyarrow as pa
+
+        schema = pa.schema([(name, self.dtype.name) for name in self.names])
+        # Unlike `to_numpy`, a tensor is filled in one step and does not import pandas.
+        batch = batch.select(self.names).cast(schema, safe=False)
+        return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
 
     def _read(self, rows: slice) -> Array:
         return self._gather(self._runs(rows), rows.stop - rows.start, [])

@@ -83,7 +83,7 @@ def _read(columns: Columns, selection: Selection, budget: float) -> Table:
 def _loaded(values: Stored) -> Array:
     if values.stored is not None:
         return values.read(slice(0, len(values)))
-    whole = np.empty(values.shape, values.dtype)
+    whole = np.empty(values.shape, values.dtype, values.order)
     for rows, block in values.ahead():
         whole[rows] = block
     return whole

@@ -93,8 +93,9 @@ def check_svd(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> Sol
         return whole._replace(residual=residual)
     if goal.k is None:
         return check_full(backend, a, goal, whole)
-    omissions.in_whole(backend, goal, a.matrix, a.squares, whole)
     operand, found = _kept(backend, a, goal, whole)
+    if len(found.values) < len(whole.values):
+        omissions.in_whole(backend, goal, a.matrix, a.squares, whole)
     return check.leading(operand, goal, found, float(whole.values[0]))
 
 

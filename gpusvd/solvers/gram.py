@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, squared, wide_type
+from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, wide_type
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
-from gpusvd.solvers import check, contract, krylov, omissions, ritz
+from gpusvd.solvers import check, contract, grading, krylov, omissions, ritz
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
 
@@ -17,8 +17,6 @@ SAFETY = 8
 REFINEMENTS = 3
 # Up to this size, single precision would save no time worth having.
 SMALL_ENTRIES = 1 << 15
-# With no more columns, a look at the spectrum would cost what it can save.
-LEAST_DECLINED = 128
 # Lanczos steps that look for a missed value, in a Gram matrix that is too large to factorize.
 GUARD_STEPS = 4
 
@@ -26,8 +24,8 @@ GUARD_STEPS = 4
 @any_shape
 def svd(operand: Operand, goal: Goal) -> Solution:
     """The SVD of an operand, or its leading part."""
-    if goal.k is None or (goal.share is None and 3 * goal.k > operand.shape[1] > LEAST_DECLINED):
-        _decline_graded_square(operand, goal)
+    if goal.k is None or goal.left:
+        grading.decline_by_probes(operand, goal, _probes(operand, goal))
     if goal.left and goal.k in (None, operand.shape[1]) and goal.share is None:
         # All of V spans the whole space, so however rough it is, `ritz` can finish from it.
         gram = operand.gram(_probes(operand, goal), operand.dtype).matrix
@@ -50,24 +48,6 @@ def _roots(operand: Operand, squares: Array) -> Array:
     return operand.backend.xp.maximum(squares, 0) ** 0.5
 
 
-def _decline_graded_square(operand: Operand, goal: Goal) -> None:
-    """Hand over at once if most σ of a near-square matrix are small: all those need LAPACK."""
-    rows, columns = operand.shape
-    is_square = rows < 2 * columns
-    if (
-        rows >= (4 if goal.left and columns > LEAST_DECLINED else 2) * columns
-        or goal.is_last
-        or columns > operand.backend.largest_core
-    ):
-        return
-    fourth_powers = float(squared(operand.normal_times(_probes(operand, goal))).sum()) / PROBES
-    effective_rank = operand.scaling.norm**4 / (fourth_powers + TINY)
-    # Without the smallest values, a mild grading still leaves them all within reach of AᴴA.
-    is_mild = goal.k is not None and goal.k < columns and effective_rank > 0.1 * columns
-    if effective_rank < (0.3 if is_square else 0.05) * columns and not is_mild:
-        raise RouteError(f"only about {effective_rank:.0f} singular values are large")
-
-
 def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     """σ and V from one pass if the probes allow that, in the working and then double precision."""
     backend, probes = operand.backend, _probes(operand, goal)
@@ -78,6 +58,7 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     worth_trying &= backend.queues_work or rows > 4 * columns or 4 * (goal.k or columns) < columns
     for dtype in dict.fromkeys([operand.dtype] * worth_trying + [wide_type(operand.dtype)]):
         gram, z, images = operand.gram(probes, dtype)
+        grading.decline_by_gram(operand, goal, gram)
         squares, right = _leading_pairs(operand, goal, gram)
         # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
         misfit = (gram @ z - images) / PROBES**0.5

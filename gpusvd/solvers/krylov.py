@@ -29,6 +29,9 @@ LONE_SHARE = 4
 SAMPLE_WIDTH = 8
 # In units of ε·‖A‖: the residual below which rounding keeps a cluster from being searched.
 CLUSTER_FLOOR = 8
+# A value lies in an even spread unless it is this share of the width beyond it. Finding it then
+# takes about this many times the usual steps.
+BULK_MARGIN, FLAT_STEPS = 0.03, 3
 
 
 class Pairs(NamedTuple):
@@ -59,7 +62,7 @@ def basis_work(size: int, basis: int, width: int) -> float:
 
 
 def usual_steps(count: int, width: int) -> float:
-    """The steps that a decaying spectrum takes. A flat one takes several times as many."""
+    """The steps that a decaying spectrum takes."""
     return 11 + 2.5 * count / width
 
 
@@ -151,6 +154,7 @@ class Search:
             self.steps += 1
             weight = max(1, basis_work(self.size, basis.used, width) / self.step_work)
             self.spent += weight
+            self._require_gap(basis, count, which, self.steps - first_step)
             if not (progress.due() or basis.full or basis.exhausted):
                 continue
             if basis.is_spoilt():
@@ -192,6 +196,15 @@ class Search:
         hopeless = self.spent > self.patience and steps_left > 4 * self.patience
         if hopeless or self.spent > 3 * self.patience or self.steps > MOST_STEPS:
             raise RouteError(f"the iteration had not converged after {self.steps} passes")
+
+    def _require_gap(self, basis: Lanczos, count: int, which: Which, steps: int) -> None:
+        """Hand over early if the last values lie in noise, and another route would be sooner."""
+        is_sooner = FLAT_STEPS * usual_steps(count, basis.width) - steps > self.patience
+        if not is_sooner or self.backend.queues_work or (ends := basis.bulk()) is None:
+            return
+        edge = merit(ends, which).max() + BULK_MARGIN * np.ptp(ends)
+        if (merit(basis.ritz()[0], which) > edge).sum() < count:
+            raise RouteError("the last values lie too close together for a few passes")
 
 
 class _Progress:

@@ -12,6 +12,8 @@ Operator = Callable[[Array], Array]
 
 # A block whose squared lengths lie within this factor stays orthogonal to Q when normalised.
 SPREAD = 64
+# Values that fall off by a lower power of their rank than this count as an even spread.
+LEAST_DECAY = 0.35
 
 
 class Lanczos:
@@ -99,6 +101,26 @@ class Lanczos:
             residuals,
             (self.image_squares[: self.used] @ squared(weights)) ** 0.5,
         )
+
+    def bulk(self) -> Array | None:
+        """The ends of an even spread of values, if that is all that the last steps have met.
+
+        On a decaying spectrum each block's coupling to the next is smaller than the one before.
+        In a spread it stays at a quarter of the width, and the diagonal at the middle.
+        """
+        width, (steps, spare) = self.width, divmod(self.used, self.width)
+        if spare or self.recent < 3 * width or self.following < width:
+            return None
+        recent, older = slice(self.recent, self.used), slice(self.recent - width, self.recent)
+        coupling, before = (
+            float(squared(c).sum()) ** 0.5 for c in (self.coupling, self.projected[recent, older])
+        )
+        diagonal, radius = self.projected.diagonal().real, 2 * coupling / width**0.5
+        middle, mean = float(diagonal[recent].mean()), float(diagonal[:width].mean())
+        # Values that crowd towards one end pull the mean of the whole spectrum there.
+        if coupling < before * (1 - 1 / steps) ** LEAST_DECAY or mean < middle - 0.6 * radius:
+            return None
+        return np.array([middle - radius, middle + radius])
 
     def combine(self, weights: Array) -> Array:
         """The vectors with these coordinates in Q."""

@@ -42,6 +42,8 @@ def svd(operand: Operand, goal: Goal) -> Solution:
     values = np.sqrt(np.sort(np.maximum(squares, 0))[::-1])
     if len(values) < operand.shape[1]:
         _require_none_missed(operand, goal, Solution(None, values, right), sketch, search.steps)
+    if sketch.first is not None and goal.precision != "single":  # else the start was not random
+        operand.tally.sketch = sketch.first[1]
     if not goal.left and (np.diff(squares) <= 0).all():
         # U can be far larger than the data, so it is formed only if this check cannot tell.
         with suppress(RouteError):

@@ -11,7 +11,9 @@ class ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            found = super().load_overload(sig, target_context)
+            # The public method first imports all that compiling needs, which takes 0.4 s. Kernels
+            # do without Numba's runtime, so the code from the cache needs none of it.
+            found = self._load_overload(sig, target_context)
         except Exception:  # a file that was cut short can raise nearly anything
             with suppress(OSError):
                 self.flush()

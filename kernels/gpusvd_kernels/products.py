@@ -1,5 +1,8 @@
 """A·V, Aᵀ·U and the fused Aᵀ·(A·V), which reads A once, for a few columns V or U."""
 
+import threading
+from functools import cache
+
 import numpy as np
 
 from gpusvd_kernels import pool
@@ -144,8 +147,12 @@ def _run(source: Source, right: Array | None, tall: Array | None, threads: int) 
     plain = plain and (source.line_step, source.step) == (source.columns, 1)
     in_place = source.values if plain else _read_only(np.empty(0, dtype))
 
+    @cache
+    def buffers(_thread: int) -> tuple[Array, Array]:
+        return panel_buffer(source, depth), aligned(depth * span, dtype)
+
     def work(start: int, stop: int) -> Array:
-        packed, middle = panel_buffer(source, depth), aligned(depth * span, dtype)
+        packed, middle = buffers(threading.get_ident())
         out = aligned(sums, dtype)
         readable = (_read_only(packed), in_place)
         _sweep(source, start, stop, packed, readable, depth, strips, middle, rows, out)

@@ -200,7 +200,7 @@ class Cuda(Backend):
     def sum_squares(self, a: Array) -> Array:
         if a.ndim > 2 or a.nbytes <= self.slab_bytes:
             return super().sum_squares(a)
-        return self._fold(Block.of(a), lambda x, _: Backend.sum_squares(self, x), self.xp.add, 1)
+        return self.fold(Block.of(a), lambda x, _: Backend.sum_squares(self, x), self.xp.add, 1)
 
     def moments(self, block: Block) -> Moments:
         if isinstance(block.data, DeviceSparse):
