@@ -1,5 +1,6 @@
 """`gpusvd pca` on a CSV file, as a whole process, beside the script that an analyst would write."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+import gpusvd
+import gpusvd_kernels
 from bench import data
 from bench.case import Builder, Case, cases
 from bench.large import K, judge
@@ -29,6 +32,12 @@ print(json.dumps(dict(singular_values=values, components=components)))
 """
 
 
+def compile_sources() -> None:
+    """As installing has done for the peers. A checkout may be kept from writing bytecode."""
+    for package in (gpusvd, gpusvd_kernels):
+        compileall.compile_dir(package.__path__[0], quiet=1)
+
+
 def _run(*arguments: object) -> Any:
     command = [sys.executable, *map(str, arguments)]
     found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
@@ -39,6 +48,7 @@ def command(size: str, shrink: int) -> Case:
     import pyarrow
     from pyarrow import csv
 
+    compile_sources()
     rows, columns = TABLES[size]
     x = (data.mixed_features((max(rows // shrink**2, 100), columns), 0.5, "float64") + 10).round(5)
     table = {"sample": [f"s{row}" for row in range(len(x))]}

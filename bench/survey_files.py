@@ -12,6 +12,7 @@ import pandas as pd
 import sklearn.decomposition
 
 import gpusvd
+from bench.command import compile_sources
 from bench.survey_calls import Family, Job, matrix
 
 SHAPES = ((200, 10), (20_000, 60), (400_000, 100))
@@ -19,6 +20,10 @@ LOAD = "import sys, numpy as np; a = np.load(sys.argv[1]); "
 FRAME = "import sys, pandas as pd; a = pd.read_parquet(sys.argv[1]); "
 FIT = "from sklearn.decomposition import PCA; model = PCA(5).fit(a); "
 SAVE = "import pandas as pd; pd.DataFrame(model.transform(a)).to_csv(sys.argv[2]); "
+DRAW = (
+    "import matplotlib.pyplot as p; p.scatter(*model.transform(a[:20_000]).T[:2]); "
+    "p.savefig(sys.argv[2] + '.png')"
+)
 
 
 def python(*arguments: object) -> None:
@@ -26,6 +31,7 @@ def python(*arguments: object) -> None:
 
 
 def file_jobs(shape: tuple[int, int]) -> Iterator[Job]:
+    compile_sources()
     with tempfile.TemporaryDirectory() as name:
         a, folder = matrix(shape, "decaying", "float64"), Path(name)
         np.save(array := folder / "a.npy", a)
@@ -50,8 +56,8 @@ def process_jobs(array: Path, frame: Path, folder: Path) -> Iterator[Job]:
     yield Job("command-svd", command("svd", array), [values])
     yield Job("command-pca.npy", command("pca", array, "-k", 5), [fit])
     yield Job("command-pca.parquet", command("pca", frame, "-k", 5), [script(FRAME + FIT, frame)])
-    scores = [script(LOAD + FIT + SAVE)]
-    yield Job("command-out", command("pca", array, "-k", 5, "--out", folder / "out"), scores)
+    scores, drawn = [script(LOAD + FIT + SAVE)], [script(LOAD + FIT + SAVE + DRAW)]
+    yield Job("command-out", command("pca", array, "-k", 5, "--out", folder / "out"), drawn)
     gpusvd.pca(array, 5).save(model := folder / "model.npz")
     yield Job("command-transform", command("transform", model, array), scores)
 

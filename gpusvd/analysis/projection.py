@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusvd.analysis.gaps import Gaps, Holes, refuse_infinity
-from gpusvd.arrays import Array, adjoint, slabs, squared, wide_type
+from gpusvd.arrays import Array, adjoint, slabs, wide_type
 from gpusvd.backends import CPU, Backend, Block, exchange, home_of, move
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
@@ -143,7 +143,7 @@ class Projection(NamedTuple):
         if not self.residuals:
             return scores
         whole = row_squares(home, block)
-        outside = whole - squared(scores).sum(axis=1)
+        outside = whole - home.row_squares(Block.of(scores))
         outside *= outside > CANCELLED * whole
         return home.xp.concatenate([scores, outside[:, None]], axis=1)
 

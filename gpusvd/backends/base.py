@@ -273,6 +273,7 @@ class Backend(ABC):
 
     def _slab_rows(self, block: Block, width: int) -> int:
         fit = self.slab_bytes // (max(block.data.shape[1], 1) * block.dtype.itemsize)
+        fit = fit - fit % sums.RUN or fit
         # Each slab also reads or writes a columns×width matrix, so it needs enough rows to pay.
         return int(max(min(fit, MOST_SLAB_ROWS), min(4 * width, 2048), 16 if width else 1))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, islice
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from gpusvd.analysis.diagnosis import Diagnosis
 from gpusvd.analysis.projection import component_names
 from gpusvd.analysis.rotation import Rotation
 from gpusvd.arrays import Array, slabs
+from gpusvd_kernels import pool
 
 # Text takes many times the room of the numbers.
-ROWS_AT_ONCE = 1 << 15
+ROWS_AT_ONCE, MOST_THREADS = 1 << 14, 4
 #: The names of computed columns, which a column of labels must not have too.
 TAKEN = re.compile(r"^((cos2_|contribution_)?[PR]C\d+|T2|Q|flagged|data_row)$")
 MOST_DETAILED = 5
@@ -137,18 +138,28 @@ def leading(weights: Array) -> Array:
 
 def write_csv(stream: BinaryIO, parts: Iterable[Sequence[Column]]) -> None:
     """Write the parts of a table as UTF-8 CSV with one header, and numbers in full precision."""
+    numbered, threads = enumerate(parts), min(pool.cpu_count(), MOST_THREADS)
+    while some := list(islice(numbered, threads)):
+        for text in pool.run(lambda part: _as_csv(part[1], with_header=part[0] == 0), some):
+            stream.write(text)
+
+
+def _as_csv(columns: Sequence[Column], with_header: bool) -> Any:
     import pyarrow as pa
     from pyarrow import csv
 
-    for index, columns in enumerate(parts):
-        arrays = [
-            pa.array(list(map(_as_text, values)), pa.string())
-            if isinstance(values, list)
-            else pa.array(values, from_pandas=True)  # NaN becomes an empty cell
-            for _, values in columns
-        ]
-        table = pa.table(arrays, names=[_as_text(name) for name, _ in columns])
-        csv.write_csv(table, stream, csv.WriteOptions(include_header=index == 0))
+    arrays = [
+        pa.array(list(map(_as_text, values)), pa.string())
+        if isinstance(values, list)
+        else pa.array(values, from_pandas=True)  # NaN becomes an empty cell
+        for _, values in columns
+    ]
+    table, text = (
+        pa.table(arrays, names=[_as_text(name) for name, _ in columns]),
+        pa.BufferOutputStream(),
+    )
+    csv.write_csv(table, text, csv.WriteOptions(include_header=with_header))
+    return text.getvalue()
 
 
 def _as_text(cell: str) -> str:

@@ -13,6 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
+import numpy as np
+
 from gpusvd.errors import InputError
 from gpusvd.readers.scratch import Scratch
 
@@ -118,7 +120,8 @@ def _whole_rows(stream: IO[Any], size: int) -> bytes:
 
 def has_open_quote(text: bytes) -> bool:
     """Whether there is an odd number of quotation marks."""
-    return b'"' in text and text.count(b'"') % 2 == 1  # to find is much faster than to count
+    # To find is much faster than to count, and NumPy counts faster than `bytes` does.
+    return b'"' in text and bool(np.count_nonzero(np.frombuffer(text, np.uint8) == ord('"')) % 2)
 
 
 def _utf8(text: str | bytes) -> bytes:
