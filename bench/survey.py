@@ -14,7 +14,7 @@ import numpy as np
 
 import gpusvd
 from bench import survey_calls, survey_files
-from bench.survey_calls import Call, Job
+from bench.survey_calls import Call, Job, meets_contract
 
 #: The planner's choice may take this many times our best method's time.
 PLANNER_LIMIT = 1.3
@@ -43,6 +43,15 @@ def best(calls: dict[str, Call]) -> tuple[float, str]:
     return min(found)
 
 
+def peer_seconds(job: Job, ours: float) -> float:
+    """The time of the fastest peer. One that beats us must also meet the contract."""
+    timed = sorted(best({str(index): call}) for index, call in enumerate(job.peers))
+    for time_taken, index in timed:
+        if time_taken / ours >= PEER_LIMIT or meets_contract(job, job.peers[int(index)]()):
+            return time_taken
+    return np.inf
+
+
 def rivals(job: Job) -> tuple[str, dict[str, Call]]:
     """The planner's choice, and our other methods that stand a chance."""
     if not job.methods:
@@ -57,24 +66,34 @@ def rivals(job: Job) -> tuple[str, dict[str, Call]]:
     return chosen, {method: partial(call, method=method) for method in others if method != chosen}
 
 
+def measure(job: Job) -> tuple[str, list[bool]]:
+    """A line about the job; and whether it is misplanned, felt by its peer, and slow."""
+    chosen, others = rivals(job)
+    ours, peer, own = np.inf, np.inf, (np.inf, "")
+    for _ in range(2):  # the machine's speed drifts, so all of a bad case is timed again
+        time.sleep(SETTLE_SECONDS)  # the peers' idle BLAS threads spin for this long
+        ours, own = min(ours, seconds(job.ours)), min(own, best(others))
+        peer = min(peer, peer_seconds(job, ours))
+        felt, misplanned = FELT_SECONDS < peer < np.inf, ours > PLANNER_LIMIT * own[0]
+        if not ((slow := felt and peer / ours < PEER_LIMIT) or misplanned):
+            break
+    notes = f" PLAN {own[1]} is {ours / own[0]:.2f}× faster" * misplanned + " SLOW" * slow
+    return f"{job.name}: {chosen} {ours * 1e3:.3g} ms, {peer / ours:.2f}×{notes}", [
+        misplanned,
+        felt,
+        slow,
+    ]
+
+
 def main(words: list[str]) -> int:
-    counts = np.zeros(4, int)
+    counts, tasks = np.zeros(4, int), tuple(word[1:] for word in words if word.startswith(":"))
     for family, jobs in chain(survey_calls.families(), survey_files.families()):
-        tasks = [word[1:] for word in words if word.startswith(":")]
         if not all(word in f" {family} " for word in words if not word.startswith(":")):
             continue
-        for job in (job for job in jobs() if not tasks or job.name.startswith(tuple(tasks))):
-            time.sleep(SETTLE_SECONDS)  # the peers' idle BLAS threads spin for this long
-            chosen, others = rivals(job)
-            ours, (own, method) = seconds(job.ours), best(others)
-            peer, _ = best({str(index): call for index, call in enumerate(job.peers)})
-            felt, misplanned = peer > FELT_SECONDS, ours > PLANNER_LIMIT * own
-            counts += [1, misplanned, felt, slow := felt and peer / ours < PEER_LIMIT]
-            notes = f" PLAN {method} is {ours / own:.2f}× faster" * misplanned + " SLOW" * slow
-            print(
-                f"{family} {job.name}: {chosen} {ours * 1e3:.3g} ms, {peer / ours:.2f}×{notes}",
-                flush=True,
-            )
+        for job in (job for job in jobs() if job.name.startswith(tasks or "")):
+            text, marks = measure(job)
+            counts += [1, *marks]
+            print(family, text, flush=True)
     print("{} calls, {} misplanned; {} take the peer over 5 ms, {} of them slow".format(*counts))
     return int(counts[1] + counts[3] > 0)
 

@@ -13,6 +13,7 @@ import sklearn.preprocessing
 from scipy.sparse.linalg import eigsh, svds
 
 import gpusvd
+from gpusvd.comparison.accuracy import centred_operator, leading_errors, standardised
 
 SHAPES = (
     *((2, 2), (100, 100), (300, 300), (900, 900), (2000, 30), (20_000, 10), (1_000_000, 3)),
@@ -54,6 +55,26 @@ def thin(a: Any, vectors: bool) -> list[Call]:
     return [partial(library.svd, a, **options) for library in (np.linalg, scipy.linalg)]
 
 
+def fitted(estimator: Any, a: Any) -> Any:
+    estimator.fit_transform(a)
+    return estimator
+
+
+def meets_contract(job: Job, found: Any) -> bool:
+    """Whether a peer's leading values are good enough to count. Its other results always do."""
+    if not job.name.startswith(("top-", "pca-", "estimator")):
+        return True
+    a = job.ours.args[0]
+    if isinstance(found, tuple):
+        u, s, vh = found
+        order = np.argsort(-s)[: job.ours.keywords["k"]]
+        factors = u[:, order], s[order], vh[order]
+    else:
+        a = standardised(a) if isinstance(a, np.ndarray) else centred_operator(a)
+        factors = None, found.singular_values_, found.components_
+    return leading_errors(a, *factors).share_of_contract <= 1
+
+
 def jobs_of(a: np.ndarray) -> Iterator[Job]:
     size, both, all_three = min(a.shape), ("direct", "gram"), ("direct", "gram", "randomized")
     yield Job("svd", partial(gpusvd.svd, a, False), thin(a, True), both)
@@ -64,14 +85,13 @@ def jobs_of(a: np.ndarray) -> Iterator[Job]:
             peers = few if k <= size // 10 else thin(a, True)
             yield Job(f"top-{k}", partial(gpusvd.svd, a, k=k), peers, all_three)
         if a.dtype.kind != "c":
-            # Its covariance solver meets the contract only while no value is small.
             solvers = ["full" if k > size // 10 else "arpack"]
             fits = [partial(sklearn.decomposition.PCA(k, svd_solver=s).fit, a) for s in solvers]
             yield Job(f"pca-{k}", partial(gpusvd.pca, a, k), fits, all_three)
     if a.dtype.kind != "c":
         k = max(1, size // 10)
         ours, theirs = gpusvd.PCA(k), sklearn.decomposition.PCA(k)
-        yield Job("estimator", partial(ours.fit_transform, a), [partial(theirs.fit_transform, a)])
+        yield Job("estimator", partial(ours.fit_transform, a), [partial(fitted, theirs, a)])
         yield Job(
             "transform", partial(ours.fit(a).transform, a), [partial(theirs.fit(a).transform, a)]
         )

@@ -8,7 +8,8 @@ import numpy as np
 Array: TypeAlias = Any
 DType: TypeAlias = np.dtype[Any]
 
-TINY = float(np.finfo(np.float64).tiny)
+#: Of double precision.
+TINY, EPSILON = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).eps)
 
 
 @cache
@@ -36,6 +37,13 @@ def conjugate(a: Array) -> Array:
 def adjoint(a: Array) -> Array:
     """The conjugate transpose of a matrix, or of each matrix in a stack."""
     return conjugate(a).swapaxes(-1, -2)
+
+
+def transposed_svd(found: Any) -> Any:
+    """The (U, S, Vh), or S alone, of the transpose of the matrix or stack that has these."""
+    if not isinstance(found, tuple):
+        return found
+    return found[2].swapaxes(-1, -2), found[1], found[0].swapaxes(-1, -2)
 
 
 def squared(a: Array) -> Array:

@@ -101,3 +101,29 @@ def test_a_slow_iteration_hands_over():
     result = gpusvd.eigh(a, k=2, which="smallest", backend="cpu")
     assert [route.method for route in result.report.abandoned] == ["randomized"]
     np.testing.assert_allclose(result.eigenvalues, matrices.spectrum("kappa-1e6", 900)[:-3:-1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("k", "method"), [(10, "randomized"), (25, "gram")])
+def test_values_in_the_noise_are_handed_over_early(k, method, dtype):
+    signal = matrices.with_singular_values((900, 700), np.linspace(400, 200, 10), dtype)
+    a = signal + matrices.gaussian(signal.shape, dtype, seed=7)
+    assert gpusvd.plan(a, k=k, backend="cpu").method == "randomized"
+    result = gpusvd.svd(a, k=k, backend="cpu")
+    assert result.report.method == method
+    assert result.report.passes < 18
+    np.testing.assert_allclose(result.S, np.linalg.svdvals(a)[:k], rtol=1e-5)
+
+
+@pytest.mark.parametrize("values", [np.arange(1, 701) ** -0.5, np.logspace(0, -12, 700)])
+def test_slowly_falling_values_are_not_taken_for_noise(values):
+    a = matrices.with_singular_values((900, 700), values, "float64")
+    assert gpusvd.svd(a, k=25, backend="cpu").report.abandoned == ()
+
+
+@pytest.mark.parametrize(("name", "method"), [("harmonic", "gram"), ("kappa-1e12", "direct")])
+def test_a_pca_of_many_tiny_values_goes_to_lapack(name, method):
+    x = matrices.generated((600, 200), name, "float64")
+    model, truth = gpusvd.pca(x, 120, backend="cpu"), np.linalg.svdvals(x - x.mean(axis=0))
+    assert model.report.method == method
+    np.testing.assert_allclose(model.singular_values, truth[:120], rtol=1e-6, atol=1e-14)

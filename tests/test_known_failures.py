@@ -178,3 +178,19 @@ def test_read_only_input_is_not_copied(tmp_path, shape, mapped):
     tracemalloc.stop()
     assert peak < x.nbytes / 2
     assert (given == x).all()
+
+
+@pytest.mark.parametrize("method", ["gram", "randomized"])
+def test_a_gap_in_a_wide_matrix_is_placed_as_the_caller_sees_it(method):
+    a = normal(30, 400)
+    a[7, 300] = a[20, 2] = np.nan
+    with pytest.raises(gpusvd.InputError, match="NaN at row 7, column 300"):
+        gpusvd.svd(a, k=2, method=method)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_scores_of_very_long_rows(order):
+    x = np.asarray(normal(110, 20_000) + 1e4, np.float32, order)
+    model = gpusvd.pca(x, 3, scale=True)
+    truth = (x - model.mean) / model.scale @ model.components.T
+    np.testing.assert_allclose(model.transform(x), truth, atol=1e-4)

@@ -117,6 +117,37 @@ print([m for m in ("numba", "scipy", "sklearn", "cupy", "pandas") if m in sys.mo
     assert python("-c", script, GPUSVD_BACKEND="auto") == "[]"
 
 
+def test_later_processes_load_kernels_without_the_compiler():
+    script = """
+import sys, numpy as np, gpusvd, scipy.sparse
+rng = np.random.default_rng(0)
+x = rng.random((30_000, 100))
+gpusvd.pca(x, 2).transform(x)
+print("scipy.linalg" in sys.modules)
+gpusvd.svdvals(rng.random((30_000, 3, 3))), gpusvd.svd(x[:50], False, method="jacobi")
+gpusvd.svdvals(scipy.sparse.csr_array(x[:3000]), k=1, method="randomized")
+print("numba.np.arraymath" in sys.modules)
+"""
+    python("-c", script)
+    assert python("-c", script).split() == ["False", "False"]
+
+
+def test_a_blas_that_is_loaded_during_a_call_is_held_too():
+    script = """
+import numpy
+from threadpoolctl import threadpool_info
+from gpusvd_kernels import blas, pool
+def limits():
+    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+before = limits()
+with blas.single_thread():
+    blas.scipy_linalg()
+    print(limits(), {pool.thread_count()} == before)
+print(limits() == before)
+"""
+    assert python("-c", script, OPENBLAS_NUM_THREADS="2").split() == ["{1}", "True", "True"]
+
+
 def test_a_small_sparse_job_does_not_load_numba():
     script = """
 import sys, gpusvd, scipy.sparse

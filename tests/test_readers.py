@@ -161,7 +161,7 @@ def test_marks_in_numbers(read, cell, given, value):
         ("a;b\n1,5;1\n2;3\n", {"thousands": ","}, "row 1, column 'a' has '1,5'"),
         (as_text(["abcdef", range(400, 406), *SPECTRA]), {}, "--skip 1 for the second"),
         (as_text([range(6), *(9 * SPECTRA).astype(int)]), {}, "--header or --no-header"),
-        (gzip.compress(CLEAN.encode())[:-9], {}, "not a whole gzip file"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "not a whole gzip file"),
         (bytes(range(256)) * 9, {}, "not utf-8 text"),
         (b"PK\x03\x04 and no more", {}, "no whole workbook"),
         (CLEAN, {"encoding": "hex"}, "--encoding must be"),

@@ -266,3 +266,21 @@ def test_polars_nulls_are_gaps_and_text_is_named():
     assert gpusvd.pca(frame, missing="drop").n_samples == 3
     with pytest.raises(gpusvd.InputError, match="column 'c' holds String"):
         gpusvd.pca(frame.with_columns(c=pl.lit("x")))
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("unit", [1, 1e-15])
+@pytest.mark.parametrize("method", ["direct", "gram", "randomized"])
+@pytest.mark.parametrize(
+    ("shape", "rtol"), [((500, 60), 1e-3), ((60, 500), 1e-3), ((400, 300), 0.2)]
+)
+@pytest.mark.parametrize("strength", [3, 1e3])
+def test_the_left_out_variances_are_those_of_lapack(strength, shape, rtol, method, unit, center):
+    rng = np.random.default_rng(0)
+    signal = rng.standard_normal((shape[0], 3)) @ rng.standard_normal((3, shape[1]))
+    x = ((strength * signal + rng.standard_normal(shape)) * unit).astype(np.float32)
+    exact = x.astype(float)
+    rest = np.linalg.svdvals(exact - center * exact.mean(axis=0))[3:] ** 2 / (len(x) - 1)
+    shares = rest / rest.sum()
+    tail = gpusvd.pca(x, 3, center=center, method=method).statistics().tail
+    np.testing.assert_allclose(tail, [rest.sum() ** 0.5, shares @ shares, shares @ shares**2], rtol)

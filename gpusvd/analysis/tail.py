@@ -88,7 +88,9 @@ class _Rest:
         if (columns := operand.shape[1]) <= (EXACT_SIZE if is_small else 32):
             z = self.outside(self.outside(self.backend.xp.eye(columns, dtype=operand.dtype)))
             return self._exact(self.outside(operand.normal_times(z)))
-        z, known = None, self._usable(sketch)
+        # On a card that holds the matrix, a pass takes less time than looking at the sketch would.
+        is_cheap = self.backend.queues_work and not operand.source.is_slow
+        z, known = None, [] if is_cheap else self._usable(sketch)
         if (missing := (PROBES if is_small else FEW_PROBES) - sum(k.shape[1] for k in known)) > 0:
             z = self._probes(missing)
             known.append(self.outside(operand.normal_times(z)))

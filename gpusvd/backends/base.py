@@ -143,7 +143,7 @@ class Backend(ABC):
     def inner(self, a: Array, b: Array, exact: bool = False) -> Array:
         """aᴴ·b, for matrices or stacks that may be tall. `exact` multiplies in double precision."""
         dtype = wide_type(a.dtype) if exact else np.result_type(a.dtype, b.dtype)
-        if a.ndim > 2 or (len(a) <= 1024 and a.size * b.shape[1] < THREADED_WORK):
+        if a.ndim > 2 or (len(a) <= 1024 and a.size * b.shape[1] < THREADED_WORK // 4):
             return sums.inner(a.astype(dtype, copy=False), b.astype(dtype, copy=False))
         return Backend.adjoint_times(self, Block(a, dtype), b)
 
@@ -168,13 +168,13 @@ class Backend(ABC):
         in_range = block.data.itemsize < 8  # then no square overflows or underflows
 
         def work(x: Array, _: slice) -> Moments:
-            squares = sums.column_sums(self.xp, squared(x))
+            squares = sums.column_sums(squared(x))
             # Looking at the squares first would leave a card idle.
             is_bound = in_range or (
                 not self.queues_work and 1e-200 < squares.min() <= squares.max() < 1e200
             )
             return (
-                sums.column_sums(self.xp, x),
+                sums.column_sums(x),
                 squares,
                 squares**0.5 if is_bound else abs(x).max(axis=0),
             )

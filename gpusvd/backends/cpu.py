@@ -83,7 +83,8 @@ class Cpu(Backend):
         return np.einsum("...ij,...ij->...i", a, a).sum(axis=-1, dtype=np.float64)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        if a.ndim > 2 or a.size * b.shape[-1] < THREADED_WORK:
+        # With a few vectors, BLAS is twice as fast on slabs, which it does not copy first.
+        if a.ndim > 2 or (a.size * b.shape[-1] < THREADED_WORK and a.nbytes < 4 * self.slab_bytes):
             return a @ b
         return super().times(Block(a, np.result_type(a, b)), b)
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, wide_type
+from gpusvd.arrays import Array, adjoint, transposed_svd, wide_type
 from gpusvd.backends import fortran, split
 from gpusvd.backends.fortran import by_columns
 from gpusvd_kernels import blas
@@ -21,6 +21,9 @@ SMALL_WORK = 64**3
 SCIPY_WORK = 128**3
 # Below this, waking BLAS's threads costs more than they give.
 THREADED_WORK = 600**3
+# The same for triangles, which take little work. Once woken, the threads spin for 0.1 s, and slow
+# the pool and NumPy's own BLAS.
+TRIANGLE_WORK = 2000**3
 # On fewer columns, a blocked QR gains nothing.
 BLOCKED_COLUMNS = 24
 
@@ -37,8 +40,8 @@ def _by_numpy(a: Array) -> bool:
     return a.ndim > 2 or work_of(a.shape) < SCIPY_WORK
 
 
-def _threads_for(a: Array) -> AbstractContextManager[None]:
-    if work_of(a.shape[-2:]) < THREADED_WORK:
+def _threads_for(a: Array, least: int = THREADED_WORK) -> AbstractContextManager[None]:
+    if work_of(a.shape[-2:]) < least:
         return nullcontext()
     return blas.single_thread(held=False)
 
@@ -61,15 +64,13 @@ def _svd_by_driver(a: Array, full: bool, vectors: bool, driver: int) -> Any:
         if not (vectors and a.ndim == 2 and a.shape[0] <= a.shape[1] and a.flags.c_contiguous):
             return scipy_linalg().svd(a, full, vectors, **options)
         # The transpose is in Fortran order already, and LAPACK is faster on tall than on wide.
-        v, s, uh = scipy_linalg().svd(a.T, full, **options)
-        return uh.T, s, v.T
+        return transposed_svd(scipy_linalg().svd(a.T, full, **options))
 
 
 def _svd_after_qr(a: Array, vectors: bool) -> Any:
     """What `gesdd` does with a long matrix, but by a QR that is about twice as fast as its own."""
     if len(a) < a.shape[1]:
-        found = _svd_after_qr(a.T, vectors)
-        return (found[2].T, found[1], found[0].T) if vectors else found
+        return transposed_svd(_svd_after_qr(a.T, vectors))
     (reflectors, mixers), size = _blocked_qr(a), a.shape[1]
     factor = np.triu(reflectors[:size])
     if not vectors:
@@ -185,7 +186,7 @@ def solve_upper(r: Array, b: Array) -> Array:
     """The x with r·x = b, for upper triangular r."""
     if _by_numpy(r):  # its pivoting finds nothing to exchange, so this is back substitution
         return np.linalg.solve(r, b)
-    with _threads_for(r):
+    with _threads_for(r, TRIANGLE_WORK):
         return scipy_linalg().solve_triangular(r, b, check_finite=False)
 
 
@@ -193,7 +194,7 @@ def cholesky(a: Array) -> Array:
     """The upper triangular R with RᴴR = a."""
     if _by_numpy(a):
         return adjoint(np.linalg.cholesky(a))
-    with _threads_for(a):
+    with _threads_for(a, TRIANGLE_WORK):
         return scipy_linalg().cholesky(_hermitian_by_columns(a), check_finite=False)
 
 
@@ -201,7 +202,7 @@ def invert_upper(r: Array) -> Array:
     """The inverse of an upper triangular matrix."""
     if _by_numpy(r):
         return np.linalg.inv(r)
-    with _threads_for(r):
+    with _threads_for(r, TRIANGLE_WORK):
         inverse, info = scipy_linalg().get_lapack_funcs("trtri", (r,))(r)
     if info:
         raise np.linalg.LinAlgError("a triangular factor is singular")

@@ -6,10 +6,11 @@ transformation meanwhile. BLAS should be held to one thread.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, slabs
+from gpusvd.arrays import Array, slabs, transposed_svd
 from gpusvd.backends.fortran import available, call
 from gpusvd_kernels import pool
 
@@ -46,11 +47,10 @@ def eigh(a: Array) -> tuple[Array, Array]:
     return d, rows.T
 
 
-def svd(a: Array) -> tuple[Array, Array, Array]:
+def svd(a: Array) -> Any:
     """(U, S, Vh) of a real square matrix."""
     if a.flags.c_contiguous:  # then the transpose is in Fortran order
-        v, s, uh = svd(a.T)
-        return uh.T, s, v.T
+        return transposed_svd(svd(a.T))
     size, dtype = len(a), a.dtype
     q = np.array(a, order="F")
     d, e, tau_q, tau_p = np.zeros((4, size), dtype)

@@ -6,6 +6,7 @@ step, and ends up thousands of ε off. BLAS and NumPy both form such sums on nar
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from gpusvd.arrays import Array, adjoint
@@ -15,14 +16,18 @@ RUN = 64
 NARROW = 4096
 
 
-def column_sums(xp: Any, x: Array) -> Array:
-    """x.sum(axis=0), as products, which are several times faster on short rows."""
+def column_sums(x: Array) -> Array:
+    """x.sum(axis=0)."""
+
+    def down(rows: Array) -> Array:
+        if isinstance(rows, np.ndarray):  # its own sum is several times slower on short rows
+            return np.ones(rows.shape[-2], rows.dtype) @ rows
+        return rows.sum(axis=-2)
+
+    if len(x) <= RUN:
+        return down(x)
     whole = len(x) - len(x) % RUN
-    return (
-        (xp.ones((1, RUN), x.dtype) @ _runs(x[:whole])).sum(axis=(0, 1)) + x[whole:].sum(axis=0)
-        if whole
-        else x.sum(axis=0)
-    )
+    return down(_runs(x[:whole])).sum(axis=0) + down(x[whole:])
 
 
 def inner(a: Array, b: Array) -> Array:

@@ -14,9 +14,8 @@ def doctor() -> None:
     import platform
     from importlib import metadata
 
-    import threadpoolctl
-
     import gpusvd
+    from gpusvd.comparison import environment
     from gpusvd_kernels.jit import VECTOR_BITS
 
     cpu = machine.this_cpu()
@@ -26,10 +25,7 @@ def doctor() -> None:
         ("CPU", f"{VECTOR_BITS}-bit vectors, {format_bytes(cpu.free_bytes)} of memory free"),
         ("Threads", f"{cpu.threads}, of {pool.cpu_count()} CPUs open to this process"),
     ]
-    for blas in threadpoolctl.threadpool_info():
-        if blas["user_api"] == "blas":
-            name = f"{blas['internal_api']} {blas['version']} {blas.get('architecture', '')}"
-            lines.append(("BLAS", f"{name.strip()}, {blas['num_threads']} threads"))
+    lines += [("BLAS", name) for name in environment.blas()]
     default = os.environ.get("GPUSVD_BACKEND")
     lines += [("CUDA", text) for text in _cuda_state()]
     lines.append(("Backend", f"{default}, from GPUSVD_BACKEND" if default else "auto"))

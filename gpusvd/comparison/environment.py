@@ -23,7 +23,8 @@ def describe(card: str | None = None) -> dict[str, str]:
 
 
 def blas() -> list[str]:
-    """Each loaded BLAS, with its version and the kernels that it has chosen."""
+    """Each BLAS in use, with its version and the kernels that it has chosen."""
+    import scipy.linalg  # noqa: F401  it brings one of its own
     import threadpoolctl
 
     libraries = (info for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas")

@@ -11,6 +11,7 @@ from gpusvd.arrays import epsilon
 from gpusvd.backends import CPU
 from gpusvd.backends.cpu import KERNEL_ENTRIES
 from gpusvd.backends.cuda import Room
+from gpusvd.backends.lapack import SCIPY_WORK
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.operands.file_source import slow_width
@@ -24,6 +25,8 @@ SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
 QR_WORK = {True: (11, 2000), False: (4, 1000)}
+# How many times longer the QR in NumPy's SVD takes.
+SLOW_QR = 1.6
 # The factor of n² for making U orthonormal where a square matrix's last values are small.
 SQUARE_FINISH = 6000
 # The stacked kernels' factors of n³, with and without vectors.
@@ -93,9 +96,9 @@ class Model:
         in_lanes = method == "jacobi" and self.request.suits_lanes
         if self.goal.full_matrices and self.m > self.n and not in_lanes:
             # Only LAPACK's QR completes a basis, so the other methods pay for that on top.
-            work = 4 * self.m**2 * self.n + self._cubic(QR_WORK[True]) * self.m / self.n * (
-                method != "direct"
-            )
+            work = 4 * self.m**2 * self.n + SLOW_QR * self._cubic(
+                QR_WORK[True]
+            ) * self.m / self.n * (method != "direct")
             seconds += self._factorization(work, self.rate) * self.members
             memory += 2 * self.m**2 * self.wide_size * (method != "direct")
         if self.request.center or self.request.scale:
@@ -127,9 +130,9 @@ class Model:
     def _dense_pass(self, flops_per_entry: float) -> float:
         reading = self.input_bytes / self.processor.bandwidth
         seconds = max(reading, self.m * self.n * flops_per_entry / self.rate) + reading / 4
-        # Outside the kernels, centring takes as long as a product does.
-        by_numpy = self.processor.backend == "cpu" and self.m * self.n < KERNEL_ENTRIES
-        return seconds + self.fetching + reading * (by_numpy and self.request.center)
+        # Centred rows are copied first, which the kernels do faster.
+        centring = reading * (1 if self.m * self.n < KERNEL_ENTRIES else 0.5)
+        return seconds + self.fetching + centring * self.request.center
 
     def _factorization(self, work: float, rate: float) -> float:
         return work * self.processor.factorization_penalty / rate
@@ -163,30 +166,37 @@ class Model:
         return leading and not self.long_vectors and self.m >= 2 * self.n
 
     def _direct(self) -> tuple[float, float]:
+        n, step = self.n, self.processor.step_seconds
+        seconds, memory, rate = self._lapack()
+        if self.members > 1:  # NumPy's LAPACK, which is always in double precision, on every thread
+            work = seconds / self._factorization(1, rate)
+            each = 1.4 * work + 300 * memory / self.size + MEMBER_WORK
+            seconds = each * self.members / self.double_rate + 0.3 * step
+            return seconds, self._results() + memory * self.processor.threads
+        if self.goal.k is None:
+            return seconds + 0.3 * step, memory
+        # The whole is checked, and then the part that is kept.
+        checks = 6 * self._pass(16) + 8 * n * n * (self.k + n * self._by_blocks()) / rate
+        return seconds + checks + 2 * step, memory
+
+    def _lapack(self) -> tuple[float, float, float]:
+        """The seconds and bytes for one matrix, and the rate of its precision."""
         m, n, leading = self.m, self.n, self.goal.k is not None and self.members == 1
         vectors, by_blocks = self.goal.right or leading, self._by_blocks()
         in_double = by_blocks or (leading and self.request.task == "eigh")
-        rate, size = (self.double_rate, self.wide_size) if in_double else (self.rate, self.size)
+        by_numpy = self.processor.backend == "cpu" and self.members == 1 and m * n * n < SCIPY_WORK
+        rate = self.double_rate if in_double or by_numpy else self.rate
+        size = self.wide_size if in_double else self.size
         if self.request.task == "eigh":
-            seconds, entries = self._eigh_seconds(vectors, rate), (4 if vectors else 1) * n * n
-        elif self.request.task == "eig":  # always in double precision, and mostly complex
-            rate, size = self.double_rate, 16
-            seconds, entries = 3 * self._svd_seconds(vectors, rate), (6 if vectors else 1) * n * n
-        else:
-            with_u = vectors and not by_blocks
-            seconds = self._svd_seconds(vectors, rate) + self._qr_seconds(with_u, rate)
-            entries = (0 if by_blocks else 2 * m * n) + (8 * n * n) * vectors
-            entries += m * m if self.goal.full_matrices else m * n * with_u
-        overhead = self.processor.step_seconds * (1 if leading else 0.3)
-        if leading:  # the whole is checked, and then the part that is kept
-            overhead += (
-                6 * self._pass(16) + 8 * n * n * (self.k + n * by_blocks) / rate + 2 * overhead
-            )
-        if self.members > 1:  # NumPy's LAPACK, which is always in double precision, on every thread
-            work = seconds / self._factorization(1, rate)
-            seconds = (1.4 * work + 300 * entries + MEMBER_WORK) * self.members / self.double_rate
-            return seconds + overhead, self._results() + entries * size * self.processor.threads
-        return seconds * self.members + overhead, entries * size * self.members
+            return self._eigh_seconds(vectors, rate), (4 if vectors else 1) * n * n * size, rate
+        if self.request.task == "eig":  # always in double precision, and mostly complex
+            rate = self.double_rate
+            return 3 * self._svd_seconds(vectors, rate), (6 if vectors else 1) * n * n * 16, rate
+        with_u = vectors and not by_blocks
+        reducing = self._qr_seconds(with_u, rate) * (SLOW_QR if by_numpy or self.members > 1 else 1)
+        entries = (0 if by_blocks else 2 * m * n) + (8 * n * n) * vectors
+        entries += m * m if self.goal.full_matrices else m * n * with_u
+        return self._svd_seconds(vectors, rate) + reducing, entries * size, rate
 
     def _results(self) -> int:
         """The bytes of the whole decomposition of every member."""
@@ -219,7 +229,10 @@ class Model:
         if self.long_vectors:
             if k == n and m < 1.1 * n and self.processor.backend == "cpu":
                 seconds += SQUARE_FINISH * n * n / self.rate
-            return seconds + self._finish(), memory + self._finish_memory()
+            return (
+                seconds + self._finish() + self.processor.step_seconds,
+                memory + self._finish_memory(),
+            )
         checks = 0 if gram.iterates(n, k) else (8 * k + n) * n * n / self.double_rate
         seconds += checks + 2 * self.processor.step_seconds
         # The last values of a square matrix are small, and values alone have the full contract.

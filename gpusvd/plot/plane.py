@@ -101,9 +101,8 @@ def cloud(points: Any, ax: Axes | None = None) -> Axes:
         zorder=3,
         label="Projections on PC1",
     )
-    deviations = model.singular_values / (model.n_samples - 1) ** 0.5
     for index, colour in enumerate(AXIS_COLOURS):
-        ends = model.mean + np.outer([-2, 2], deviations[index] * model.components[index])
+        ends = model.mean + np.outer([-2, 2], model.deviations[index] * model.components[index])
         name = f"PC{index + 1} ± 2 SD ({model.explained_variance_ratio[index]:.1%})"
         ax.plot(*ends.T, color=colour, lw=2.5, solid_capstyle="butt", zorder=2.5, label=name)
     if data.names:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusvd.arrays import TINY, Array, DType, adjoint, column_norms, epsilon, slabs, squared
-from gpusvd.backends import Backend
+from gpusvd.backends import Backend, sums
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import contract
@@ -199,7 +199,9 @@ def _distances(backend: Backend, images: Array, vectors: Array, values: Array) -
     """The column norms of images - vectors·diag(values), without a temporary of that size."""
     parts = slabs(len(images), backend.slab_bytes // images[0].nbytes)
     squares: Array = sum(
-        squared(images[rows] - vectors[rows] * values).sum(axis=0, dtype=np.float64)
+        sums.column_sums(
+            squared(images[rows] - vectors[rows] * values).astype(np.float64, copy=False)
+        )
         for rows in parts
     )
     return squares**0.5

@@ -6,12 +6,11 @@ errors are as large as the gaps between them. This is rare, so it is looked into
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, column_norms, epsilon, squared
+from gpusvd.arrays import EPSILON, Array, adjoint, column_norms, squared
 from gpusvd.backends import CPU, Backend
 from gpusvd.solvers import contract, direct
 from gpusvd.solvers.types import Goal
 
-EPSILON = epsilon(np.dtype(np.float64))
 # Eigenvalues that lie within this many times their estimated errors may be one and the same.
 OVERLAP = 32
 # In units of the entries' rounding times ‖A‖: a singular value of A - λI that counts as zero.

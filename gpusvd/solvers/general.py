@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, DType, column_norms, epsilon, wide_type
+from gpusvd.arrays import EPSILON, TINY, Array, DType, column_norms, epsilon, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import InputError
 from gpusvd.operands import Operand
@@ -107,7 +107,7 @@ def _null_vector(triangle: Array, value: complex, start: Array) -> Array:
     """The direction that an upper triangular matrix less value·I shrinks most."""
     from scipy.linalg import solve_triangular
 
-    shifted, least = triangle - value * np.eye(len(start)), defects.EPSILON * abs(triangle).max()
+    shifted, least = triangle - value * np.eye(len(start)), EPSILON * abs(triangle).max()
     pivots = shifted.diagonal()
     np.fill_diagonal(shifted, np.where(abs(pivots) < least, least, pivots))
     for side in "CN":

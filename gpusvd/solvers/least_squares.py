@@ -10,12 +10,11 @@ import math
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, column_norms, real_type
+from gpusvd.arrays import EPSILON, TINY, Array, adjoint, column_norms, real_type
 from gpusvd.backends import Backend, move
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import check, contract, direct, reductions
-from gpusvd.solvers.reductions import EPSILON
 from gpusvd.solvers.types import Goal, Ranked, Solution
 
 # After a QR, a larger step of refinement is itself mostly rounding, unless its residual is finer.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, epsilon, squared
+from gpusvd.arrays import EPSILON, Array, adjoint, squared
 from gpusvd.backends import Backend, Block, sums
 from gpusvd.backends.base import add_pairs
 from gpusvd.errors import RouteError
@@ -16,7 +16,6 @@ from gpusvd.solvers import check
 from gpusvd.solvers.types import Goal
 from gpusvd_kernels import pool
 
-EPSILON = epsilon(np.dtype(np.float64))
 # A column that is no longer than this share of the longest is only rounding.
 ROUND_OFF = 32 * EPSILON
 # Of AᴴA with a unit diagonal, as shares of its largest eigenvalue: those below the first are too

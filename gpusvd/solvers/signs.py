@@ -5,6 +5,9 @@ from typing import Any
 from gpusvd.arrays import Array, DType, conjugate, epsilon
 from gpusvd.solvers.types import Solution
 
+# Fewer long vectors than this are searched far faster if each lies in one piece.
+NARROW = 16
+
 
 def tie(dtype: DType) -> float:
     """How close two entries must be, relatively, to tie."""
@@ -15,6 +18,8 @@ def tie(dtype: DType) -> float:
 def phases(xp: Any, vectors: Array) -> Array:
     """The unit factor that makes each column obey the rule, with shape (..., 1, columns)."""
     near = tie(vectors.dtype)
+    if vectors.ndim == 2 and vectors.shape[1] < NARROW < len(vectors) // NARROW:
+        vectors = vectors.T.copy().T
     if vectors.dtype.kind != "c":
         high = vectors.max(axis=-2, keepdims=True)
         lead = high + vectors.min(axis=-2, keepdims=True)

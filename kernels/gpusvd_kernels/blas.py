@@ -14,7 +14,7 @@ from typing import Any
 
 
 @cache
-def _libraries(with_scipy: bool) -> list[Any]:
+def _libraries(_with_scipy: bool) -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)

@@ -36,8 +36,8 @@ Rows = tuple[Array, int, int, int, int, int]
 
 
 @inline
-def _times(rows: Rows, right: Array, middle: Array, span: int, cursor: Cursor) -> Cursor:
-    """middle = rows·right, with `span` columns."""
+def _times(rows: Rows, used: int, right: Array, middle: Array, span: int, cursor: Cursor) -> Cursor:
+    """middle = rows·right, with `span` columns. `right` is zero beyond `used` rows."""
     packed, first, row_step, column_step, height, columns = rows
     zero = v.zeros(packed, 1)
     lanes = v.lanes(zero)
@@ -51,7 +51,7 @@ def _times(rows: Rows, right: Array, middle: Array, span: int, cursor: Cursor) -
                 # One sum per panel keeps the rounding error from growing with the row's length.
                 tile = repeat(zero, GROUP)
                 at = first + left * column_step + row * row_step
-                for j in range(0, width, 2):
+                for j in range(0, min(width, used - left), 2):
                     even = v.load(right, right_at + j * lanes, zero)
                     odd = v.load(right, right_at + (j + 1) * lanes, zero)
                     tile = add_outer(tile, packed, at + j, row_step, even)
@@ -74,6 +74,19 @@ def _add_adjoint(rows: Rows, middle: Array, span: int, out: Array, cursor: Curso
                 out, out_at, tile, middle, i, span, packed, at, row_step, height, cursor, 1
             )
     return cursor
+
+
+@inline
+def _write_rows(middle: Array, span: int, tall: Array, top: int, height: int) -> None:
+    """Whole vectors spill into the next rows, which are written later. The last rows go singly."""
+    zero, count = v.zeros(middle, 1), tall.shape[1]
+    whole = max(0, height - (v.lanes(zero) + count - 1) // count)
+    for row in range(whole):
+        for j in range(0, count, v.lanes(zero)):
+            v.store(tall, (top + row) * count + j, v.load(middle, row * span + j, zero))
+    for row in range(whole, height):
+        for j in range(count):
+            tall[top + row, j] = middle[row * span + j]
 
 
 @kernel
@@ -108,7 +121,7 @@ def _sweep(
             rows = (readable[0], 0, width, depth + 1, height, columns)
         cursor = start_prefetch(source, top + depth, depth, steps)
         if len(right):
-            cursor = _times(rows, right, middle, span, cursor)
+            cursor = _times(rows, source.columns, right, middle, span, cursor)
         else:
             for row in range(height):
                 for j in range(tall.shape[1]):
@@ -116,9 +129,7 @@ def _sweep(
         if len(out):
             _add_adjoint(rows, middle, span, out, cursor)
         else:
-            for row in range(height):
-                for j in range(tall.shape[1]):
-                    tall[top + row, j] = middle[row * span + j]
+            _write_rows(middle, span, tall, top, height)
 
 
 def _depth(source: Source) -> int:
@@ -161,6 +172,7 @@ def _run(source: Source, right: Array | None, tall: Array | None, threads: int) 
     slab = depth * PACKINGS_PER_SLAB
     shares = min(10, source.rows // (slab * threads) + 1)
     total = pool.fold(work, np.ndarray.__iadd__, source.rows, slab, threads, shares)
+    buffers.cache_clear()
     return from_panels(total, span, width)[:count, : source.columns].T if sums else rows
 
 

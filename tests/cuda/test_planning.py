@@ -67,7 +67,7 @@ def test_cusolver_is_kept_to_the_sizes_where_it_is_known_to_be_right():
 
 
 def test_a_named_direct_is_refused_beyond_those_sizes(stand_in, monkeypatch):
-    monkeypatch.setattr(cuda.backend, "LARGEST_SVD", 10)
+    monkeypatch.setattr(cuda.cusolver, "LARGEST_SVD", 10)
     with pytest.raises(gpusvd.ConvergenceError, match="not reliable"):
         gpusvd.svd(np.eye(11), backend="cuda", method="direct")
 

@@ -1,7 +1,8 @@
 """The CUDA backend, over CuPy. No other package imports it, and this one only when it is used."""
 
-from gpusvd.backends.cuda.backend import Cuda, eigh_is_reliable, svd_is_reliable
+from gpusvd.backends.cuda.backend import Cuda
 from gpusvd.backends.cuda.cards import INSTALL, Card, card_count, card_of, why_unavailable
+from gpusvd.backends.cuda.cusolver import eigh_is_reliable, svd_is_reliable
 from gpusvd.backends.cuda.memory import Room
 from gpusvd.backends.cuda.sparse import DeviceSparse, is_device_sparse
 

@@ -9,21 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, epsilon, real_type, slabs, wide_type
+from gpusvd.arrays import Array, DType, epsilon, slabs, wide_type
 from gpusvd.backends import sparse_moments, sparse_products, sums
 from gpusvd.backends.base import Backend, Moments
 from gpusvd.backends.block import Block
-from gpusvd.backends.cuda import batched, cards, tf32, transfer
+from gpusvd.backends.cuda import cards, cusolver, tf32, transfer
 from gpusvd.backends.cuda.memory import Room, free_bytes, usual_slab_bytes
 from gpusvd.backends.cuda.sparse import DeviceSparse
 from gpusvd.backends.sparse import Sparse
 from gpusvd.errors import BackendError, RouteError
 
-# cuSOLVER's gesvd has given wrong values without an error from 19,000², and has failed above
-# 46,000 rows. Its syevd has failed from about 25,000².
-LARGEST_SVD = 18_000
-LONGEST_SVD = 46_000
-LARGEST_EIGH = 24_000
 # The workspace query of the batched solvers overflows on huge batches.
 MOST_MEMBERS = 1 << 15
 # Each of the two pinned buffers. CuPy would stage an upload through a pinned copy of all of it.
@@ -34,22 +29,8 @@ RUN = 4096
 EXACT_RUN = 256
 
 
-def svd_is_reliable(shape: tuple[int, ...], full: bool) -> bool:
-    """Whether cuSOLVER is known to be right at this size."""
-    short, long = sorted(shape[-2:])
-    return short <= LARGEST_SVD and long * (long if full else short) < 2**31
-
-
-def eigh_is_reliable(shape: tuple[int, ...]) -> bool:
-    """Whether cuSOLVER is known to be right at this size."""
-    return shape[-1] <= LARGEST_EIGH
-
-
 class Cuda(Backend):
-    """CuPy arrays on one card, by default the current one. Work is queued on its current stream.
-
-    The second driver works in double precision, and takes a stack's SVD by another algorithm.
-    """
+    """CuPy arrays on one card, by default the current one. Work is queued on its current stream."""
 
     name = "cuda"
     # cuSOLVER and CUDA errors are RuntimeErrors.
@@ -125,55 +106,13 @@ class Cuda(Backend):
         return max(1, min(self.slab_bytes // 2 // member_bytes, MOST_MEMBERS))
 
     def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
-        if not svd_is_reliable(a.shape, full and vectors):
-            raise RouteError(f"cuSOLVER's SVD is not reliable at shape {a.shape}")
-        work = self._ready(a, driver)
-        rows, columns = a.shape[-2:]
-        if batched.is_batched(a.shape) and (driver or max(rows, columns) > batched.LARGEST_MEMBER):
-            found = batched.svd(self, work, full, vectors)
-        elif max(rows, columns) > LONGEST_SVD and not (full and vectors):
-            found = self._each(work, lambda x: self._svd_through_qr(x, vectors))
-        else:
-            found = self.xp.linalg.svd(work, full_matrices=full, compute_uv=vectors)
-        return _narrowed(found, a.dtype)
-
-    def _svd_through_qr(self, a: Array, vectors: bool) -> Any:
-        if len(a) < a.shape[1]:
-            found = self._svd_through_qr(a.T, vectors)
-            return (found[2].T, found[1], found[0].T) if vectors else found
-        if not vectors:
-            return self.xp.linalg.svd(self.qr(a, "r"), compute_uv=False)
-        q, r = self.qr(a)
-        left, values, rows = self.xp.linalg.svd(r)
-        return q @ left, values, rows
+        return cusolver.svd(self, a, full, vectors, driver)
 
     def eigh(self, a: Array, *, vectors: bool = True, driver: int = 0) -> Any:
-        if not eigh_is_reliable(a.shape):
-            raise RouteError(f"cuSOLVER's eigh is not reliable at shape {a.shape}")
-        work, linalg = self._ready(a, driver), self.xp.linalg
-        if batched.is_batched(a.shape):
-            return _narrowed(batched.eigh(self, work, vectors), a.dtype)
-        return _narrowed(self._each(work, linalg.eigh if vectors else linalg.eigvalsh), a.dtype)
+        return cusolver.eigh(self, a, vectors, driver)
 
     def eig(self, a: Array, *, vectors: bool = True) -> Any:
-        # CuPy's own loop over a stack reports only the last member's failure.
-        linalg = self.xp.linalg
-        return self._each(self._ready(a, 0), linalg.eig if vectors else linalg.eigvals)
-
-    def _ready(self, a: Array, driver: int) -> Array:
-        """The matrix in the driver's precision. NaN from an earlier failure could hang cuSOLVER."""
-        if not self.xp.isfinite(a).all():
-            raise RouteError("an earlier step gave NaN or infinity")
-        return a.astype(wide_type(a.dtype), copy=False) if driver else a
-
-    def _each(self, a: Array, solve: Any) -> Any:
-        """Apply a solver for one matrix to a matrix, or to each in a stack."""
-        if a.ndim == 2:
-            return solve(a)
-        found = [solve(member) for member in a]
-        if isinstance(found[0], tuple):
-            return tuple(map(self.xp.stack, zip(*found, strict=True)))
-        return self.xp.stack(found)
+        return cusolver.eig(self, a, vectors)
 
     def qr(self, a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
         if (len(a) ** 2 if mode == "complete" else a.size) >= 2**31:
@@ -261,10 +200,3 @@ class Cuda(Backend):
         for index, (apply, operand) in enumerate(steps, 1):
             data = apply(data, operand, out=result if index == len(steps) else between)
         return result
-
-
-def _narrowed(found: Any, dtype: DType) -> Any:
-    """Factors or values in the precision of `dtype`."""
-    if isinstance(found, tuple):
-        return tuple(_narrowed(part, dtype) for part in found)
-    return found.astype(dtype if found.dtype.kind == "c" else real_type(dtype), copy=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, conjugate, epsilon, real_type
+from gpusvd.arrays import TINY, Array, adjoint, conjugate, epsilon, real_type, transposed_svd
 from gpusvd.backends.base import Backend
 from gpusvd.errors import RouteError
 
@@ -38,8 +38,7 @@ def eigh(backend: Backend, stack: Array, vectors: bool) -> Any:
 def svd(backend: Backend, stack: Array, full: bool, vectors: bool) -> Any:
     """As `Backend.svd`, for members of any size and rank."""
     if stack.shape[1] < stack.shape[2]:
-        found = svd(backend, stack.swapaxes(1, 2), full, vectors)
-        return (found[2].swapaxes(1, 2), found[1], found[0].swapaxes(1, 2)) if vectors else found
+        return transposed_svd(svd(backend, stack.swapaxes(1, 2), full, vectors))
     xp, rng = backend.xp, np.random.default_rng(0)
     polar = _orthonormal_factor(backend, stack, rng)
     hermitian = adjoint(polar) @ stack
