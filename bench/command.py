@@ -1,7 +1,7 @@
 """`gpusvd pca` on a CSV file, as a whole process, beside the script that an analyst would write."""
 
-import compileall
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-import gpusvd
-import gpusvd_kernels
 from bench import data
 from bench.case import Builder, Case, cases
 from bench.large import K, judge
@@ -32,15 +30,15 @@ print(json.dumps(dict(singular_values=values, components=components)))
 """
 
 
-def compile_sources() -> None:
-    """As installing has done for the peers. A checkout may be kept from writing bytecode."""
-    for package in (gpusvd, gpusvd_kernels):
-        compileall.compile_dir(package.__path__[0], quiet=1)
+def python(*arguments: object) -> bytes:
+    """What a new process prints. It may keep its bytecode, as an installed package has."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, env=environment).stdout
 
 
 def _run(*arguments: object) -> Any:
-    command = [sys.executable, *map(str, arguments)]
-    found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    found = json.loads(python(*arguments))
     return None, np.array(found["singular_values"]), np.array(found["components"])
 
 
@@ -48,7 +46,6 @@ def command(size: str, shrink: int) -> Case:
     import pyarrow
     from pyarrow import csv
 
-    compile_sources()
     rows, columns = TABLES[size]
     x = (data.mixed_features((max(rows // shrink**2, 100), columns), 0.5, "float64") + 10).round(5)
     table = {"sample": [f"s{row}" for row in range(len(x))]}

@@ -1,7 +1,5 @@
 """The calls of the survey that read a file: streamed, and whole processes from a cold start."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -12,7 +10,7 @@ import pandas as pd
 import sklearn.decomposition
 
 import gpusvd
-from bench.command import compile_sources
+from bench.command import python
 from bench.survey_calls import Family, Job, matrix
 
 SHAPES = ((200, 10), (20_000, 60), (400_000, 100))
@@ -26,12 +24,7 @@ DRAW = (
 )
 
 
-def python(*arguments: object) -> None:
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-
-
 def file_jobs(shape: tuple[int, int]) -> Iterator[Job]:
-    compile_sources()
     with tempfile.TemporaryDirectory() as name:
         a, folder = matrix(shape, "decaying", "float64"), Path(name)
         np.save(array := folder / "a.npy", a)
@@ -45,7 +38,7 @@ def file_jobs(shape: tuple[int, int]) -> Iterator[Job]:
 
 
 def process_jobs(array: Path, frame: Path, folder: Path) -> Iterator[Job]:
-    def script(code: str, path: Path = array) -> partial[None]:
+    def script(code: str, path: Path = array) -> partial[bytes]:
         return partial(python, "-c", code, path, folder / "theirs.csv")
 
     command, fit = partial(partial, python, "-m", "gpusvd"), script(LOAD + FIT)
