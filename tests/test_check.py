@@ -6,7 +6,7 @@ import pytest
 import gpusvd
 from gpusvd.backends import Cpu, jacobi, lapack
 from gpusvd.comparison import matrices
-from gpusvd.comparison.accuracy import leading_errors
+from gpusvd.comparison.accuracy import full_errors, leading_errors
 from gpusvd.solvers import gram, krylov, randomized
 
 SHAPE, K = (900, 60), 5
@@ -140,10 +140,15 @@ def test_a_fault_in_leading_values_is_refused_or_mended(monkeypatch, task, metho
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("method", ["direct", "jacobi"])
 @pytest.mark.parametrize("solve", [gpusvd.svd, gpusvd.eigh])
-def test_a_fault_in_a_whole_decomposition_is_refused(monkeypatch, solve, method, fault):
+def test_a_fault_in_a_whole_decomposition_is_not_returned(monkeypatch, solve, method, fault):
     SABOTAGE[method](monkeypatch, fault)
+    a = sample("eigh", "float64")[0]
+    # Where V still spans the space, the SVD is finished from it.
+    if (solve, method) == (gpusvd.svd, "direct") and fault in (wrong_value, missed_last):
+        assert full_errors(a, *solve(a, method=method, backend="cpu")).share_of_contract <= 1
+        return
     with pytest.raises(gpusvd.ConvergenceError):
-        solve(sample("eigh", "float64")[0], method=method, backend="cpu")
+        solve(a, method=method, backend="cpu")
 
 
 @pytest.mark.parametrize("place", [0, -1])

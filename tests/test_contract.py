@@ -73,9 +73,7 @@ def test_thin_svd(on, method, shape, dtype):
         assert (np.diff(s) <= 0).all()
         assert s[-1] >= 0
         errors = full_errors(a, u, s, vh)
-        # LAPACK is held to its own test ratio, which it needs on a matrix of ones.
-        slack = max(shape) / 2 if (result.report.method, kind) == ("direct", "ones") else 1
-        assert errors.share_of_contract <= slack, kind
+        assert errors.share_of_contract <= 1, kind
         assert_honest(result.report, errors, kind)
         assert_sign_rule(vh)
 

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import gpusvd
+from gpusvd.comparison.accuracy import full_errors
 
 every_method = pytest.mark.parametrize("method", ["auto", "direct", "gram", "randomized", "jacobi"])
 
@@ -194,3 +195,11 @@ def test_scores_of_very_long_rows(order):
     model = gpusvd.pca(x, 3, scale=True)
     truth = (x - model.mean) / model.scale @ model.components.T
     np.testing.assert_allclose(model.transform(x), truth, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("shape", [(3000, 30), (600, 70), (130, 260), (400, 200), (300, 300)])
+@pytest.mark.parametrize("blocks", [[[1, 1], [1, 1]], [[1, 2], [3, 0.5]]])
+def test_constant_blocks_meet_the_full_contract(blocks, shape, dtype):
+    a = np.kron(blocks, np.ones((shape[0] // 2, shape[1] // 2))).astype(dtype)
+    assert full_errors(a, *gpusvd.svd(a, full_matrices=False)).share_of_contract <= 1

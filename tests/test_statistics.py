@@ -284,3 +284,15 @@ def test_the_left_out_variances_are_those_of_lapack(strength, shape, rtol, metho
     shares = rest / rest.sum()
     tail = gpusvd.pca(x, 3, center=center, method=method).statistics().tail
     np.testing.assert_allclose(tail, [rest.sum() ** 0.5, shares @ shares, shares @ shares**2], rtol)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("shape", [(30, 600), (300, 900), (60, 61)])
+def test_wide_batches_leave_out_what_the_whole_does(shape, method):
+    x = planted(*shape, 3)
+    model, values = (
+        gpusvd.pca(iter(np.split(x, 3)), 3, method=method),
+        np.linalg.svdvals(x - x.mean(0)),
+    )
+    assert_allclose(model.singular_values, values[:3])
+    assert_allclose(model.measured.tail.deviation, np.linalg.norm(values[3:]) / (len(x) - 1) ** 0.5)

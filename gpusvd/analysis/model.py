@@ -104,16 +104,15 @@ class PCAModel:
         diagnosis.require_share(alpha)
         components, unit = move(self.components, CPU), diagnosis.unit_for(self._total())
         deviations, floor = self.deviations / unit, contract.FLOOR * epsilon(components.dtype)
-        real = deviations > floor * deviations.max(initial=0)
-        limits = self._limits(int(real.sum()), unit, floor, alpha, new)
-        inverse_variances = np.where(real, deviations, np.inf) ** -2
+        real = deviations[deviations > floor * deviations.max(initial=0)]
+        limits = self._limits(len(real), unit, floor, alpha, new)
         totals = deviations**2 * (self.n_samples - 1.0)
         exact = adjoint(CPU.polish(adjoint(components).astype(wide_type(components.dtype))))
         scale = move(self.scale, CPU) * unit
         projection = Projection(exact, self.mean, scale, None, None, self.gaps, True, False)
         for block in projection.score_blocks(data):
             scores, q = (found := move(block, CPU))[:, :-1], found[:, -1].real
-            t2 = squared(scores) @ inverse_variances + 0 * q
+            t2 = squared(scores[:, : len(real)]) @ real**-2 + 0 * q
             yield Diagnosis(scores * unit, t2, q, *limits, alpha, totals, unit)
 
     def _limits(

@@ -37,9 +37,13 @@ def pca_request(data: Input, k: object, center: bool, scale: bool, how: How) -> 
     shape = data.array.shape
     if shape[0] < 2 or shape[1] < 1:
         raise InputError(f"PCA needs at least 2 rows and 1 column, but the input has shape {shape}")
-    # A wide matrix gives its short left vectors at no cost, and the tail is measured beside them.
-    goal = counts.goal_for(k, shape)._replace(left=shape[0] < shape[1] and not data.is_streamed)
+    goal = counts.goal_for(k, shape)._replace(left=_wants_left(data))
     return make_request("svd", data, goal, how, bool(center), bool(scale))
+
+
+def _wants_left(data: Input) -> bool:
+    """A matrix that is solved as its transpose has its tail measured beside the left vectors."""
+    return len(data.array) < data.array.shape[1] and not data.is_streamed
 
 
 def of_sample(sample: Sample, k: object, settings: Settings) -> PCAModel:
@@ -69,7 +73,7 @@ def of_running(running: Running, k: object, settings: Settings) -> PCAModel:
     data = Input(matrix, matrix.dtype, running.names)
 
     def fit(count: object) -> PCAModel:
-        goal = pca_request(whole, count, center, scale, how).goal._replace(left=False)
+        goal = pca_request(whole, count, center, scale, how).goal._replace(left=_wants_left(data))
         # In double precision, but to the tolerance of the data's type.
         request = make_request("svd", data, goal, {**how, "tol": goal.tol})
         found, report, (_, left_out) = run(request, data, partial(_measure, goal))

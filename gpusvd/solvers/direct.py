@@ -5,13 +5,14 @@ from contextlib import nullcontext, suppress
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, epsilon, wide_type
+from gpusvd.arrays import Array, adjoint, conjugate, epsilon, wide_type
 from gpusvd.backends import Backend
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.operands.inputs import Names
 from gpusvd.solvers import check, contract, omissions, ritz
 from gpusvd.solvers.balance import Balanced, balance
+from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution, Which
 
 
@@ -111,7 +112,32 @@ def _full_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solutio
         values = backend.svd(a.matrix, vectors=False, driver=driver)
         return check_svd(backend, a, goal, Solution(None, values, None))
     left, values, rows = backend.svd(a.matrix, full=goal.full_matrices, driver=driver)
-    return check_svd(backend, a, goal, Solution(left, values, adjoint(rows)))
+    whole = Solution(left, values, adjoint(rows))
+    if goal.is_last and a.matrix.ndim == 2:  # LAPACK's wider limit is only the last resort
+        with suppress(RouteError):
+            return check.full(
+                backend,
+                goal,
+                whole,
+                check.product_with(backend, a.matrix),
+                a.squares,
+                contract.FULL * epsilon(a.matrix.dtype),
+            )
+        with suppress(RouteError):
+            return _finished_by_products(backend, a, goal, whole)
+    return check_svd(backend, a, goal, whole)
+
+
+def _finished_by_products(backend: Backend, a: Balanced, goal: Goal, whole: Solution) -> Solution:
+    """The SVD from its short vectors alone. On constant blocks LAPACK's long ones are far off."""
+    short = whole.right if len(a.matrix) >= a.matrix.shape[1] else conjugate(whole.left)
+    assert short is not None
+
+    @any_shape
+    def finish(operand: Operand, goal: Goal) -> Solution:
+        return ritz.triplets(operand, goal, backend.polish(short.copy()), whole.values)
+
+    return finish(Operand.of_safe(backend, a.matrix, float(a.squares) ** 0.5), goal)
 
 
 def _full_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:
