@@ -17,7 +17,7 @@ from gpusvd.dispatch.request import Request
 from gpusvd.operands.file_source import slow_width
 from gpusvd.operands.source import spare_bytes
 from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES
-from gpusvd.solvers import gram, krylov
+from gpusvd.solvers import check, gram, krylov
 from gpusvd.solvers.types import Precision
 
 # Factors of n³ and n², with and without vectors.
@@ -177,7 +177,7 @@ class Model:
             return seconds + 0.3 * step, memory
         # The whole is checked, and then the part that is kept.
         checks = 6 * self._pass(16) + 8 * n * n * (self.k + n * self._by_blocks()) / rate
-        return seconds + checks + 2 * step, memory
+        return seconds + checks + (2 if n <= check.EXACT_WIDTH else 4) * step, memory
 
     def _lapack(self) -> tuple[float, float, float]:
         """The seconds and bytes for one matrix, and the rate of its precision."""
