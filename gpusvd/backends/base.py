@@ -173,11 +173,8 @@ class Backend(ABC):
             is_bound = in_range or (
                 not self.queues_work and 1e-200 < squares.min() <= squares.max() < 1e200
             )
-            return (
-                sums.column_sums(x),
-                squares,
-                squares**0.5 if is_bound else abs(x).max(axis=0),
-            )
+            peaks = squares**0.5 if is_bound else abs(x).max(axis=0)
+            return sums.column_sums(x), squares, peaks
 
         block = block._replace(dtype=wide_type(block.dtype))
         return self.fold(block, work, self.merge_moments, 1)

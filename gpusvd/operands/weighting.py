@@ -65,10 +65,8 @@ def _normal_times(roots: Array, backend: Backend, block: Block, rows: slice, rig
 
 
 def _dense(roots: Array, backend: Backend, block: Block, _: slice) -> Array:
-    roots, copy = (
-        roots.astype(real_type(block.dtype)),
-        backend.xp.empty(block.data.shape, block.dtype),
-    )
+    roots = roots.astype(real_type(block.dtype))
+    copy = backend.xp.empty(block.data.shape, block.dtype)
 
     def fill(x: Array, rows: slice) -> None:
         backend.xp.multiply(x, roots if roots.shape[1] > 1 else roots[rows], out=copy[rows])

@@ -114,15 +114,10 @@ def _full_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solutio
     left, values, rows = backend.svd(a.matrix, full=goal.full_matrices, driver=driver)
     whole = Solution(left, values, adjoint(rows))
     if goal.is_last and a.matrix.ndim == 2:  # LAPACK's wider limit is only the last resort
+        times = check.product_with(backend, a.matrix)
+        limit = contract.FULL * epsilon(a.matrix.dtype)
         with suppress(RouteError):
-            return check.full(
-                backend,
-                goal,
-                whole,
-                check.product_with(backend, a.matrix),
-                a.squares,
-                contract.FULL * epsilon(a.matrix.dtype),
-            )
+            return check.full(backend, goal, whole, times, a.squares, limit)
         with suppress(RouteError):
             return _finished_by_products(backend, a, goal, whole)
     return check_svd(backend, a, goal, whole)

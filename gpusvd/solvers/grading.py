@@ -22,9 +22,8 @@ WHOLE_REACH, VALUES_REACH, REACH = 12, 30, 4
 def decline_by_probes(operand: Operand, goal: Goal, probes: Array) -> None:
     """Hand over if few σ are large, which one pass shows."""
     (rows, columns), is_whole = operand.shape, goal.k is None and not operand.backend.queues_work
-    if not _is_worth_a_look(
-        operand, goal, (WHOLE_REACH if goal.left else VALUES_REACH) if is_whole else REACH
-    ):
+    reach = (WHOLE_REACH if goal.left else VALUES_REACH) if is_whole else REACH
+    if not _is_worth_a_look(operand, goal, reach):
         return
     images = operand.normal_times(probes)
     squares, fourth_powers = float((probes * images).real.sum()), float(squared(images).sum())
@@ -38,11 +37,8 @@ def decline_by_probes(operand: Operand, goal: Goal, probes: Array) -> None:
 def decline_by_gram(operand: Operand, goal: Goal, gram: Array) -> None:
     """Hand over if many of the wanted σ² are lost in its rounding, as a Cholesky factor shows."""
     backend, size = operand.backend, len(gram)
-    if (
-        goal.k is None
-        or epsilon(gram.dtype) < epsilon(operand.dtype)
-        or not _is_worth_a_look(operand, goal, REACH)
-    ):
+    has_spare_digits = epsilon(gram.dtype) < epsilon(operand.dtype)
+    if goal.k is None or has_spare_digits or not _is_worth_a_look(operand, goal, REACH):
         return
     top = float(backend.sum_squares(gram)) ** 0.5
     rounding = 4 * epsilon(gram.dtype) * top
