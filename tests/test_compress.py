@@ -49,7 +49,9 @@ def test_the_printed_figures_are_true(compress, data, name):
     [("1", "L"), ("L", "L"), ("LA", "LA"), ("P", "RGB"), ("RGBA", "RGBA"), ("CMYK", "RGB")],
 )
 def test_every_mode_survives_at_full_rank(compress, mode, wanted):
-    image = Image.fromarray(np.dstack([COLOUR, COLOUR[::-1, :, 0]])).convert(mode)
+    # A TIFF palette holds no transparency.
+    levels = COLOUR if mode == "P" else np.dstack([COLOUR, COLOUR[::-1, :, 0]])
+    image = Image.fromarray(levels).convert(mode)
     result, printed = compress(image, "in.tif")
     assert result.mode == wanted
     np.testing.assert_array_equal(result, image.convert(wanted))
