@@ -1,7 +1,10 @@
 """How much memory this process can still take."""
 
 import math
+import os
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
@@ -17,7 +20,8 @@ def free_bytes() -> int:
     """What the machine has free, or what the container has left if that is less."""
     import psutil
 
-    return int(min([psutil.virtual_memory().available, *_container_room()]))
+    machine = psutil.virtual_memory()
+    return int(min([machine.available, *_container_room(machine.total)]))
 
 
 def format_bytes(count: float) -> str:
@@ -26,17 +30,25 @@ def format_bytes(count: float) -> str:
     return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
-def _container_room() -> list[int]:
+def _container_room(total: int) -> Iterator[int]:
     """What each control group above this process has left. Cached files would make way."""
-    own, found = {"/"}, []
+    for limit, use, statistics, cached in _groups(CGROUPS, MEMBERSHIP):
+        with suppress(OSError, ValueError, KeyError):  # the group has gone, or its limit is "max"
+            if (most := int(limit.read_bytes())) < total:
+                sizes = dict(map(str.split, statistics.read_text().splitlines()))
+                yield max(most - int(use.read_bytes()) + int(sizes[cached]), 0)
+
+
+@cache
+def _groups(top: Path, membership: Path) -> list[tuple[Path, Path, Path, str]]:
+    """The files of those groups. Looking for them takes longer than many a decomposition."""
+    own = {"/"}
     with suppress(OSError):
-        own |= {line.split(":", 2)[2] for line in MEMBERSHIP.read_text().splitlines()}
+        own |= {line.split(":", 2)[2] for line in membership.read_text().splitlines()}
     groups = {part.relative_to("/") for name in own for part in (Path(name), *Path(name).parents)}
-    for group in groups:
-        for root, limit, use, cache in VERSIONS:
-            folder = CGROUPS / root / group
-            with suppress(OSError, ValueError, KeyError):  # no such group, or its limit is "max"
-                most, used = (int((folder / name).read_text()) for name in (limit, use))
-                sizes = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                found.append(max(most - used + int(sizes[cache]), 0))
-    return found
+    return [
+        (folder / limit, folder / use, folder / "memory.stat", cached)
+        for group in groups
+        for root, limit, use, cached in VERSIONS
+        if os.path.exists((folder := top / root / group) / limit)
+    ]

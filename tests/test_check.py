@@ -185,6 +185,7 @@ def test_the_next_route_finds_what_one_missed(monkeypatch):
 
 def test_a_gram_matrix_that_is_too_large_to_factorize_is_probed(monkeypatch):
     monkeypatch.setattr(gram, "iterates", lambda *_: True)
+    monkeypatch.setattr(gram, "LARGE", 0)
     in_gram(monkeypatch, missed_last)
     with pytest.raises(gpusvd.ConvergenceError, match="left out"):
         leading("pca", sample("pca", "float64")[0], method="gram")

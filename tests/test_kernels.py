@@ -48,6 +48,14 @@ def test_passes(dtype, layout, axis):
         close(np.array(found), np.array([a.sum(0), (a * a).sum(0), abs(a).max(0)]), "float64")
 
 
+@pytest.mark.parametrize("columns", [8, 9, 10, 11, 33])
+def test_a_gap_stays_in_its_own_row(columns):
+    x = np.ones((600, columns))
+    x[5, 0] = x[300, :] = np.nan
+    product = products.times(describe(x, "float64", None), np.ones((columns, 3)), 1)
+    np.testing.assert_array_equal(product, x @ np.ones((columns, 3)))
+
+
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
 def test_bounds_checks_cover_every_lane():
     @numba.njit

@@ -98,7 +98,7 @@ class Projection(NamedTuple):
         self._require_width(data)
         home = home_of(data.array).within(memory_budget(None))
         with home.session(data.array.shape):
-            scores = self._products(home, data)
+            scores = self._products(home, data, first_row)
             # NaN or infinity anywhere in a row reaches all its scores, so one column shows it.
             if (finite := home.xp.isfinite(scores[:, :1]).all(axis=1)).all():
                 return scores
@@ -128,14 +128,15 @@ class Projection(NamedTuple):
             rows[holes.cells] = self.gaps.filler.predicted(rows, holes)
         return rows
 
-    def _products(self, home: Backend, data: Input) -> Array:
+    def _products(self, home: Backend, data: Input, first_row: int = 0) -> Array:
         components = move(self.components, home)
         dtype = np.result_type(data.dtype, components.dtype)
         if 0 in (shape := (len(data.array), len(components) + self.residuals)):
             return home.xp.zeros(shape, dtype)
         mean, scale = move(self.mean, CPU), move(self.scale, CPU)
         affine = make_affine(home, mean, 0 * mean, 1 / scale)
-        block, right = Block(data.array, home.working_type(dtype), affine), adjoint(components)
+        block = Block(data.array, home.working_type(dtype), affine, first_row * len(mean))
+        right = adjoint(components)
         if self.spreads is not None:
             right = right * home.put(np.where(self.spreads > 0, 1 / self.spreads, 0))
         scores = home.times(block, right) if len(components) else home.xp.zeros((shape[0], 0))

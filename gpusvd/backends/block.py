@@ -50,6 +50,8 @@ class Block(NamedTuple):
     data: Array
     dtype: DType
     affine: Affine | None = None
+    #: The entries in the blocks before it. Small blocks of a large matrix are no small job.
+    preceding: int = 0
 
     @classmethod
     def of(cls, matrix: Array) -> "Block":
@@ -64,11 +66,11 @@ class Block(NamedTuple):
 
     def rows(self, rows: slice) -> "Block":
         """Some of the rows."""
-        return Block(self.data[rows], self.dtype, self.affine and self.affine.rows(rows))
+        return self._replace(data=self.data[rows], affine=self.affine and self.affine.rows(rows))
 
     def transposed(self) -> "Block":
         """The transpose."""
-        return Block(self.data.T, self.dtype, self.affine and self.affine.transposed())
+        return self._replace(data=self.data.T, affine=self.affine and self.affine.transposed())
 
     def dense(self) -> Array:
         """The block as an array, which is `data` itself if there is nothing to apply."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from gpusvd_kernels import blas, pool
 if TYPE_CHECKING:
     from gpusvd_kernels.source import Source
 
-# Smaller blocks go to BLAS, so that a small job never waits for Numba to load or compile.
+# Smaller matrices go to BLAS, so that a small job never waits for Numba to load or compile.
 KERNEL_ENTRIES = 1 << 21
 # From this many vectors on, BLAS is as fast as the kernels unless the block must be converted.
 BLAS_WIDTH = 96
@@ -48,7 +48,7 @@ class Cpu(Backend):
         return array
 
     def krylov_width(self, dtype: DType) -> int:
-        return 16 if dtype.itemsize == 4 else 8
+        return 16 if dtype.itemsize == 4 and _has_wide_vectors() else 8
 
     def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
         return lapack.svd(a, full, vectors, driver)
@@ -156,6 +156,14 @@ class Cpu(Backend):
         return np.einsum("ij,ij->i", conjugate(x), x).real
 
 
+@cache
+def _has_wide_vectors() -> bool:
+    """Whether the CPU has AVX-512. NumPy is asked, since a small job must not load Numba."""
+    extensions = np.show_config("dicts")["SIMD Extensions"]
+    names = (*extensions.get("baseline", ()), *extensions.get("found", ()))
+    return any(name.startswith(("AVX512", "X86_V4")) for name in names)
+
+
 def _pieces(block: Block) -> Iterator[Block]:
     """A sparse block in parts that can be read as dense slabs."""
     for rows, piece in block.data.pieces():
@@ -171,9 +179,8 @@ def _pooled_session() -> Iterator[None]:
 def _suits_kernels(block: Block, width: int = 0) -> bool:
     data = block.data
     readable = data.dtype.isnative and data.flags.aligned and data.dtype != np.float16
-    return bool(
-        data.size >= KERNEL_ENTRIES and readable and block.dtype.kind == "f" and width < BLAS_WIDTH
-    )
+    is_large = data.size > 0 and block.preceding + data.size >= KERNEL_ENTRIES
+    return bool(is_large and readable and block.dtype.kind == "f" and width < BLAS_WIDTH)
 
 
 def _source(block: Block, dtype: DType) -> "Source":

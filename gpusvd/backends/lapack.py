@@ -21,9 +21,9 @@ SMALL_WORK = 64**3
 SCIPY_WORK = 128**3
 # Below this, waking BLAS's threads costs more than they give.
 THREADED_WORK = 600**3
-# The same for triangles, which take little work. Once woken, the threads spin for 0.1 s, and slow
-# the pool and NumPy's own BLAS.
-TRIANGLE_WORK = 2000**3
+# The same for a few eigenpairs, and for triangles, which take less work. Once woken, the threads
+# spin for 0.1 s, and slow the pool and NumPy's own BLAS.
+PART_WORK, TRIANGLE_WORK = 1200**3, 2000**3
 # On fewer columns, a blocked QR gains nothing.
 BLOCKED_COLUMNS = 24
 
@@ -103,7 +103,7 @@ def largest_eigh(a: Array, count: int) -> Any:
     size = len(a)
     if _by_numpy(a) or count > size // 8:
         return None
-    with _threads_for(a):
+    with _threads_for(a, PART_WORK):
         wanted = (size - count, size - 1)
         pairs = scipy_linalg().eigh(
             _hermitian_by_columns(a), subset_by_index=wanted, check_finite=False

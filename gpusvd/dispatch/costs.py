@@ -220,12 +220,13 @@ class Model:
         m, n, k = self.m, self.n, self.k
         seconds = self._dense_pass(self._gram_work()) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
-        if gram.iterates(n, self.goal.k or n):
+        rate = self.rate if self.long_vectors and k == n else self.double_rate
+        solving = self._eigh_seconds((self.goal.k or n) > n // 8, rate)
+        if iterates := gram.iterates(n, self.goal.k or n, self.processor.backend):
             steps = 2 * krylov.usual_steps(self.k, self.width)  # where it is needed, it is slow
-            seconds += steps * self._step(n * n * 16 / self.processor.bandwidth)
-        else:
-            rate = self.rate if self.long_vectors and k == n else self.double_rate
-            seconds += self._eigh_seconds((self.goal.k or n) > n // 8, rate)
+            stepping = steps * self._step(n * n * 16 / self.processor.bandwidth)
+            solving = stepping if n >= gram.LARGE else min(stepping, solving)
+        seconds += solving
         if self.long_vectors:
             if k == n and m < 1.1 * n and self.processor.backend == "cpu":
                 seconds += SQUARE_FINISH * n * n / self.rate
@@ -233,7 +234,7 @@ class Model:
                 seconds + self._finish() + self.processor.step_seconds,
                 memory + self._finish_memory(),
             )
-        checks = 0 if gram.iterates(n, k) else (8 * k + n) * n * n / self.double_rate
+        checks = 0 if iterates and n >= gram.LARGE else (8 * k + n) * n * n / self.double_rate
         seconds += checks + 2 * self.processor.step_seconds
         # The last values of a square matrix are small, and values alone have the full contract.
         if k == n and (m < 1.1 * n or (self.goal.k is None and m < 6 * n)):

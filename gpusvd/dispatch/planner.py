@@ -163,7 +163,7 @@ def _methods(request: Request, processor: Processor) -> list[str]:
         eigh_works = cuda.eigh_is_reliable((size, size))
         svd_works = cuda.svd_is_reliable(request.shape, goal.full_matrices)
         useful["direct"] = svd_works if request.task in ("svd", "lstsq") else eigh_works
-        useful["gram"] = eigh_works or gram.iterates(size, goal.k or size)
+        useful["gram"] = eigh_works or gram.iterates(size, goal.k or size, processor.backend)
     if request.task == "lstsq" and request.shape[0] < 2 * request.shape[1]:
         useful["gram"] = False
     return [method for method in request.methods if useful.get(method, True)]

@@ -104,6 +104,7 @@ def on_block(
     backend = home_of(data).within(None)
     with backend.session(data.shape):
         block = block_on(backend, data, dtype, affine)
+        block = block._replace(preceding=rows.start * data.shape[1])
         return _on_host(backend, work(backend, block, rows, *map(backend.put, arrays)))
 
 

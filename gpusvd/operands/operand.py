@@ -201,7 +201,7 @@ class Operand:
     ) -> Iterator[tuple[slice, Any]]:
         work = self._begin(work)
         for rows, data in self.source.blocks():
-            block = Block(data, dtype, affine and affine.rows(rows))
+            block = Block(data, dtype, affine and affine.rows(rows), rows.start * self.shape[1])
             yield rows, work(self.backend, block, rows, *arrays)
 
     def _begin(self, work: Work) -> Work:

@@ -77,9 +77,9 @@ class SparseSource(Dense):
     def krylov_width(self) -> int:
         if self.backend.queues_work:
             return super().krylov_width()
-        # Outside the kernels or the cache, a pass takes as long as the block is wide.
+        # In the kernels and the cache, a whole line of vectors takes no longer than half of one.
         wide_is_free = self.array.suits_kernels and self.shape[1] <= 32_768
-        return super().krylov_width() if wide_is_free else 8
+        return 16 if wide_is_free and self.dtype.itemsize == 4 else 8
 
 
 def spread_rows(array: Array, count: int) -> Array:

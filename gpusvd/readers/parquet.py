@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -180,12 +181,16 @@ class ParquetRows(Stored):
             filled += len(batch)
         return block
 
-    def _numbers(self, batch: Any) -> Array:
+    @cached_property
+    def _schema(self) -> Any:
         import pyarrow as pa
 
-        schema = pa.schema([(name, self.dtype.name) for name in self.names])
+        return pa.schema(dict.fromkeys(self.names, pa.from_numpy_dtype(self.dtype)))
+
+    def _numbers(self, batch: Any) -> Array:
+        if not batch.schema.equals(self._schema):
+            batch = batch.select(self.names).cast(self._schema, safe=False)
         # Unlike `to_numpy`, a tensor is filled in one step and does not import pandas.
-        batch = batch.select(self.names).cast(schema, safe=False)
         return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
 
     def _read(self, rows: slice) -> Array:

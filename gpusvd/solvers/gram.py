@@ -1,6 +1,7 @@
 """The gram solver: eigenvectors of AᴴA, with a measure of what squaring has cost."""
 
 import math
+from contextlib import nullcontext, suppress
 
 import numpy as np
 
@@ -17,8 +18,10 @@ SAFETY = 8
 REFINEMENTS = 3
 # Up to this size, single precision would save no time worth having.
 SMALL_ENTRIES = 1 << 15
-# Lanczos steps that look for a missed value, in a Gram matrix that is too large to factorize.
-GUARD_STEPS = 4
+# A Gram matrix of this size is slow to factorize, so Lanczos steps look for a missed value.
+LARGE, GUARD_STEPS = 1200, 4
+# Below that size, LAPACK takes as long as one Lanczos step for so many columns.
+COLUMNS_PER_STEP = 18
 
 
 @any_shape
@@ -35,9 +38,11 @@ def svd(operand: Operand, goal: Goal) -> Solution:
     return ritz.triplets(operand, goal, found.right, found.values) if goal.left else found
 
 
-def iterates(size: int, count: int) -> bool:
-    """Whether this many eigenvectors of AᴴA come sooner by iteration than from LAPACK."""
-    return size >= 1200 and count <= size // 16
+def iterates(size: int, count: int, backend: str) -> bool:
+    """Whether this many eigenvectors of AᴴA come sooner by iteration than by a factorization."""
+    if backend == "cpu" and size < LARGE:
+        return size >= LARGE // 2 and count <= size // 14
+    return size >= LARGE and count <= size // 16
 
 
 def _probes(operand: Operand, goal: Goal) -> Array:
@@ -87,7 +92,7 @@ def _require_none_missed(operand: Operand, goal: Goal, gram: Array, found: Solut
     backend = operand.backend
     rounding = check.DOUBT * contract.FULL * epsilon(gram.dtype) * operand.scaling.norm**2
     most = omissions.ceiling(operand, goal, backend.get(found.values)) + rounding
-    if iterates(len(gram), len(found.values)):
+    if len(gram) >= LARGE and iterates(len(gram), len(found.values), backend.name):
         apply = krylov.multiplier(backend, gram)
         omissions.by_iteration(operand, goal, apply, found.right, most, GUARD_STEPS)
     else:
@@ -98,22 +103,29 @@ def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Ar
     """The eigenpairs of AᴴA that the goal wants, descending."""
     backend, size = operand.backend, len(gram)
     count = goal.k or size
-    if iterates(size, count):
-
-        def targets(squares: Array, top: float, _: Array) -> Array:
-            return np.maximum(
-                contract.allowed_squared(squares, top, goal.tol, operand.dtype) / 8,
-                epsilon(gram.dtype) * top,
-            )
-
-        rng = np.random.default_rng(goal.seed)
-        apply, width = krylov.multiplier(backend, gram), backend.krylov_width(gram.dtype)
-        search = krylov.Search(backend, apply, size, gram.dtype, width, rng, backend.queues_work)
-        pairs = search.leading(count, "largest", targets)
-        return backend.put(pairs.values), pairs.vectors
+    if iterates(size, count, backend.name):
+        with suppress(RouteError) if size < LARGE else nullcontext():
+            return _by_iteration(operand, goal, gram, count)
     squares, right = backend.largest_eigh(gram, count)
     count = contract.count_for_share(goal, backend.get(squares)[::-1], operand.scaling.norm)
     return squares[::-1][:count], right[:, ::-1][:, :count].copy()
+
+
+def _by_iteration(operand: Operand, goal: Goal, gram: Array, count: int) -> tuple[Array, Array]:
+    """`_leading_pairs` by Lanczos steps. On a flat spectrum it gives up, if LAPACK is sooner."""
+    backend, size, eps = operand.backend, len(gram), epsilon(gram.dtype)
+
+    def targets(squares: Array, top: float, _: Array) -> Array:
+        limits = contract.allowed_squared(squares, top, goal.tol, operand.dtype)
+        return np.maximum(limits / 8, eps * top)
+
+    rng = np.random.default_rng(goal.seed)
+    apply, width = krylov.multiplier(backend, gram), backend.krylov_width(gram.dtype)
+    search = krylov.Search(backend, apply, size, gram.dtype, width, rng, backend.queues_work)
+    if size < LARGE:
+        search.patience = size / COLUMNS_PER_STEP
+    pairs = search.leading(count, "largest", targets)
+    return backend.put(pairs.values), pairs.vectors
 
 
 def _refine(

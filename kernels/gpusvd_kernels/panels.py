@@ -106,7 +106,7 @@ def add_product(
 ) -> Cursor:
     """Add leftᵀ·packed, over `height` rows, to one tile of `out`. `tile` gives its shape.
 
-    The cursor moves once per `unroll` rows, a constant. Above 1, `out` is prefetched too.
+    The cursor moves once per `unroll` rows, a constant. Above 2, `out` is prefetched too.
     """
     width = v.lanes(v.zeros(packed, REGISTERS))
     whole = height - height % unroll
@@ -115,7 +115,7 @@ def add_product(
             right = v.load(packed, packed_at + (first + i) * packed_step, tile[0])
             tile = add_outer(tile, left, left_at + (first + i) * left_step, 1, right)
         cursor = prefetch(cursor)
-        if unroll > 1:
+        if unroll > 2:
             v.prefetch(v.address(out, out_at + 2 * first))
     for row in range(whole, height):
         right = v.load(packed, packed_at + row * packed_step, tile[0])

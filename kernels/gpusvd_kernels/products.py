@@ -4,6 +4,7 @@ import threading
 from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpusvd_kernels import pool
 from gpusvd_kernels import vector as v
@@ -16,14 +17,14 @@ from gpusvd_kernels.source import (
     from_panels,
     panel_buffer,
     panel_width,
-    register_lanes,
     round_up,
-    to_panels,
 )
-from gpusvd_kernels.tile import REGISTERS, ROWS, add_outer, add_tile, repeat
+from gpusvd_kernels.tile import REGISTERS, ROWS, add_pairs, add_tile, pair_sums, repeat
 
-# Rows of A·V formed at once: enough independent sums to hide the latency of an FMA.
-GROUP = 8
+# Sums along a row are taken in runs of this length, so that their rounding does not grow with it.
+RUN = 128
+# Steps of a tile for each prefetch, which would slow a small tile if it came with every one.
+PACE = 16 // (ROWS * REGISTERS)
 PACKED_BYTES = 1 << 17
 # Sums in the working precision are moved to float64 after this many packings.
 PACKINGS_PER_SLAB = 64
@@ -37,27 +38,27 @@ Rows = tuple[Array, int, int, int, int, int]
 
 @inline
 def _times(rows: Rows, used: int, right: Array, middle: Array, span: int, cursor: Cursor) -> Cursor:
-    """middle = rows·right, with `span` columns. `right` is zero beyond `used` rows."""
+    """middle = rows·right, with `span` columns. `right` is zero beyond `used` rows.
+
+    Two columns of the rows are taken at a time, so that half a panel of vectors fills a tile.
+    """
     packed, first, row_step, column_step, height, columns = rows
-    zero = v.zeros(packed, 1)
-    lanes = v.lanes(zero)
-    width = REGISTERS * lanes
-    for index in range(0, len(middle), lanes):
-        v.store(middle, index, zero)
-    for left in range(0, columns, width):
-        for strip in range(0, span, lanes):
-            right_at = strip * columns + left * lanes
-            for row in range(0, height, GROUP):
-                # One sum per panel keeps the rounding error from growing with the row's length.
-                tile = repeat(zero, GROUP)
-                at = first + left * column_step + row * row_step
-                for j in range(0, min(width, used - left), 2):
-                    even = v.load(right, right_at + j * lanes, zero)
-                    odd = v.load(right, right_at + (j + 1) * lanes, zero)
-                    tile = add_outer(tile, packed, at + j, row_step, even)
-                    tile = add_outer(tile, packed, at + j + 1, row_step, odd)
-                    cursor = prefetch(cursor)
-                add_tile(middle, row * span + strip, span, tile)
+    zero = v.zeros(packed, REGISTERS)
+    width, half = v.lanes(zero), v.lanes(zero) // 2
+    middle[:] = 0
+    for run in range(0, used, RUN):
+        for strip in range(0, span, half):
+            for row in range(0, height, ROWS):
+                tile = repeat(zero, ROWS)
+                for left in range(run, min(run + RUN, used), width):
+                    right_at = strip * columns + left * half
+                    at = first + left * column_step + row * row_step
+                    for j in range(0, min(width, used - left), 2 * PACE):
+                        for i in range(0, 2 * PACE, 2):
+                            pairs = v.load(right, right_at + (j + i) * half, zero)
+                            tile = add_pairs(tile, packed, at + j + i, row_step, pairs)
+                        cursor = prefetch(cursor)
+                add_tile(middle, row * span + strip, span, pair_sums(tile))
     return cursor
 
 
@@ -71,7 +72,7 @@ def _add_adjoint(rows: Rows, middle: Array, span: int, out: Array, cursor: Curso
         for i in range(0, span, ROWS):
             out_at, at = left * span + i * width, first + left * column_step
             cursor = add_product(
-                out, out_at, tile, middle, i, span, packed, at, row_step, height, cursor, 1
+                out, out_at, tile, middle, i, span, packed, at, row_step, height, cursor, PACE
             )
     return cursor
 
@@ -109,8 +110,7 @@ def _sweep(
     """
     span, columns = len(middle) // depth, len(packed) // (depth + 1)
     width = v.lanes(v.zeros(packed, REGISTERS))
-    steps = (len(right) // (2 * GROUP) + len(out) // (ROWS * REGISTERS)) * depth
-    steps = max(1, steps // v.lanes(v.zeros(packed, 1)))
+    steps = max(1, (len(right) + len(out)) * depth // (PACE * ROWS * width))
     for top in range(start, stop, depth):
         height = min(depth, stop - top)
         # In place, whole tiles reach into the following rows, so the last rows are always packed.
@@ -139,6 +139,16 @@ def _depth(source: Source) -> int:
     return max(least, min(256, fit // 16 * 16))
 
 
+def _paired(right: Array, height: int, span: int, dtype: DTypeLike) -> Array:
+    """`right`, padded with zeros, in strips of half a panel whose rows are interleaved in pairs."""
+    flat, half = aligned(height * span, dtype), panel_width(dtype) // 2
+    for index, strip in enumerate(flat.reshape(-1, height // 2, half, 2)):
+        for parity in (0, 1):
+            part = right[parity::2, index * half : (index + 1) * half]
+            strip[: len(part), : part.shape[1], parity] = part
+    return flat
+
+
 def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
@@ -148,14 +158,16 @@ def _read_only(array: Array) -> Array:
 def _run(source: Source, right: Array | None, tall: Array | None, threads: int) -> Array:
     """Run `_sweep` over all rows; its `out` is wanted unless both arrays are given."""
     dtype, depth = source.shift.dtype, _depth(source)
-    width, lanes = panel_width(dtype), register_lanes(dtype)
+    width = panel_width(dtype)
     count = next(array.shape[1] for array in (right, tall) if array is not None)
-    columns, span = round_up(source.columns, width), round_up(count, max(lanes, ROWS))
-    strips = aligned(0, dtype) if right is None else to_panels(right, columns, lanes, dtype, span)
+    columns, span = round_up(source.columns, width), round_up(count, max(width // 2, ROWS))
+    strips = aligned(0, dtype) if right is None else _paired(right, columns, span, dtype)
     sums = columns * span if right is None or tall is None else 0
     rows = np.empty((0, 0), dtype) if tall is None else tall
     plain = source.values.dtype == dtype and len(source.shift) == 0 and not source.by_columns
     plain = plain and (source.line_step, source.step) == (source.columns, 1)
+    # A last step would take the start of the next row times zero, and so its NaN too.
+    plain = plain and (sums > 0 or source.columns % (2 * PACE) == 0)
     in_place = source.values if plain else _read_only(np.empty(0, dtype))
 
     @cache

@@ -92,12 +92,3 @@ def panel_buffer(source: Source, depth: int) -> Array:
 def from_panels(flat: Array, height: int, width: int) -> Array:
     """The matrix of `height` rows that is stored as consecutive panels of `width` columns."""
     return flat.reshape(-1, height, width).transpose(1, 0, 2).reshape(height, -1)
-
-
-def to_panels(matrix: Array, height: int, width: int, dtype: DTypeLike, columns: int) -> Array:
-    """The inverse of `from_panels`, padding with zeros to `height` by `columns`."""
-    flat = aligned(height * columns, dtype)
-    for index, panel in enumerate(flat.reshape(-1, height, width)):
-        part = matrix[:, index * width : (index + 1) * width]
-        panel[: len(part), : part.shape[1]] = part
-    return flat

@@ -1,11 +1,13 @@
 """Tiles: tuples of vectors that stay in registers through a matrix product's inner loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 
 from gpusvd_kernels.jit import VECTOR_BITS
-from gpusvd_kernels.vector import INT64, Emitter, emits, primitive
+from gpusvd_kernels.vector import INT64, Emitter, Vector, emits, primitive
 
 # Rows, and registers per row, of the tile that fills most of the register file of AVX-512,
 # AVX2 and NEON. LLVM compiles a vector to scalars unless its length is a power of two.
@@ -23,19 +25,43 @@ def repeat(_: Any, vector: Any, rows: Any) -> Any:
     return emits(kind(vector, rows), body)
 
 
+def _adder(group: int) -> Callable[..., Any]:
+    def typer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any) -> Any:
+        picks = [lane % group for lane in range(vector.lanes)]
+
+        def body(e: Emitter, rows: Any, values: Any, at: Any, gap: Any, right: Any) -> Any:
+            b = e.builder
+            for i in range(tile.count):
+                entries = e.read(array, values, b.add(at, b.mul(gap, INT64(i))), group)
+                left = e.shuffle(entries, entries, picks)
+                row = e.math("fmuladd", left, right, b.extract_value(rows, i))
+                rows = b.insert_value(rows, row, i)
+            return rows
+
+        return emits(tile(tile, array, types.int64, types.int64, vector), body)
+
+    return primitive(typer)
+
+
+#: The tile with `array[index + i * step] * vector` added to each row i. With `add_pairs`, the odd
+#: lanes take the array's next entry instead.
+add_outer, add_pairs = _adder(1), _adder(2)
+
+
 @primitive
-def add_outer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any) -> Any:
-    """The tile with `array[index + i * step] * vector` added to each row i."""
+def pair_sums(_: Any, tile: Any) -> Any:
+    """The tile of half the width, in which each even lane has been added to the next."""
+    lanes = tile.dtype.lanes
+    kind = types.UniTuple(Vector(tile.dtype.dtype, lanes // 2), tile.count)
 
-    def body(e: Emitter, rows: Any, values: Any, at: Any, gap: Any, right: Any) -> Any:
-        b = e.builder
-        for i in range(tile.count):
-            entry = b.load(e.pointer(array, values, b.add(at, b.mul(gap, INT64(i))), 1))
-            row = e.math("fmuladd", e.splat(entry, vector.lanes), right, b.extract_value(rows, i))
-            rows = b.insert_value(rows, row, i)
-        return rows
+    def body(e: Emitter, rows: Any) -> Any:
+        sums = [
+            e.builder.fadd(*(e.shuffle(row, row, list(range(i, lanes, 2))) for i in (0, 1)))
+            for row in cgutils.unpack_tuple(e.builder, rows)
+        ]
+        return e.context.make_tuple(e.builder, kind, sums)
 
-    return emits(tile(tile, array, types.int64, types.int64, vector), body)
+    return emits(kind(tile), body)
 
 
 @primitive
