@@ -63,7 +63,7 @@ class Digest:
                 scores, rows = block[part], np.arange(start + part.start, start + part.stop)
                 scores[self.weights[rows] == 0] = np.nan
                 self.total += self.weights[rows] @ ~np.isnan(scores[:, 0])
-                self.scores.append(scores[np.isin(rows, self.sample), :2])
+                self.scores.append(scores[self._drawn(rows), :2])
                 columns = tables.by_component(scores)
                 if rotation is not None:
                     columns += tables.rotated(self._whitened(scores) @ rotation.matrix)
@@ -84,6 +84,10 @@ class Digest:
                 yield self._labelled(labels, rows, tables.row_table(found, weights))
             start += len(block.q)
 
+    def _drawn(self, rows: Array) -> Array:
+        """The places of the sampled rows among these consecutive ones."""
+        return self.sample[slice(*self.sample.searchsorted([rows[0], rows[-1] + 1]))] - rows[0]
+
     def _whitened(self, scores: Array) -> Array:
         main = self.analysis.main
         spreads = main.deviations if main.whitening is None else 1
@@ -95,14 +99,13 @@ class Digest:
         return tables.selected([*labels, *numbers, *columns], ~np.isnan(columns[0][1]))
 
     def _keep(self, found: Diagnosis, rows: Array, labels: list[Column]) -> None:
-        drawn = found.select(np.isin(rows, self.sample))
+        drawn = found.select(self._drawn(rows))
         self.diagnoses.append(drawn._replace(scores=drawn.scores[:, :0]))
         beyond = (found.t2 > found.t2_limit, found.q > found.q_limit, found.flagged)
         self.counts += [flags.sum() for flags in beyond]
-        excess = found.excess
+        flagged = np.flatnonzero((excess := found.excess) > 1)
         more = [
             Flagged(excess[i], rows[i] + 1, [c[i] for _, c in labels], found.t2[i], found.q[i])
-            for i in np.argsort(-excess)[:MOST_LISTED]
-            if excess[i] > 1
+            for i in flagged[np.argsort(-excess[flagged])[:MOST_LISTED]]
         ]
         self.worst = sorted([*self.worst, *more], reverse=True)[:MOST_LISTED]
