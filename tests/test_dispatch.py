@@ -115,6 +115,18 @@ def test_values_in_the_noise_are_handed_over_early(k, method, dtype):
     np.testing.assert_allclose(result.S, np.linalg.svdvals(a)[:k], rtol=1e-5)
 
 
+@pytest.mark.parametrize(("spectrum", "factorized"), [("harmonic", 0), ("gaussian", 1)])
+def test_a_gram_matrix_of_middling_size_is_factorized_only_if_flat(
+    monkeypatch, spectrum, factorized
+):
+    calls, largest_eigh = [], lapack.largest_eigh
+    monkeypatch.setattr(lapack, "largest_eigh", lambda *a: calls.append(1) or largest_eigh(*a))
+    a = matrices.generated((900, 620), spectrum, "float64")
+    found = gpusvd.svdvals(a, k=30, method="gram", backend="cpu")
+    np.testing.assert_allclose(found, np.linalg.svdvals(a)[:30], rtol=1e-9)
+    assert len(calls) == factorized
+
+
 @pytest.mark.parametrize("values", [np.arange(1, 701) ** -0.5, np.logspace(0, -12, 700)])
 def test_slowly_falling_values_are_not_taken_for_noise(values):
     a = matrices.with_singular_values((900, 700), values, "float64")

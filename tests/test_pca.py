@@ -118,7 +118,12 @@ def test_bad_input_names_the_cause(call, message):
 @pytest.mark.parametrize("method", ["gram", "randomized"])
 @pytest.mark.parametrize(
     ("shape", "dtype", "order"),
-    [((100_000, 400), "float32", "C"), ((100_000, 400), "uint8", "F"), ((400, 100_000), "f8", "C")],
+    [
+        ((100_000, 400), "float32", "C"),
+        ((100_000, 400), "uint8", "F"),
+        ((400, 100_000), "f8", "C"),
+        ((200, 100_000), "float32", "F"),
+    ],
 )
 def test_no_copy_of_the_input(method, shape, dtype, order):
     rng = np.random.default_rng(0)
@@ -134,6 +139,15 @@ def test_no_copy_of_the_input(method, shape, dtype, order):
     finally:
         tracemalloc.stop()
     assert peak < x.nbytes / 2
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_columns_of_a_large_wide_matrix_keep_their_own_means_and_scales(order):
+    columns = np.arange(1.0, 70_002)
+    x = np.asarray(np.random.default_rng(0).random((31, len(columns))) * columns, order=order)
+    model = gpusvd.pca(x, 2, scale=True, backend="cpu")
+    np.testing.assert_allclose(model.mean, x.mean(axis=0), rtol=1e-13)
+    np.testing.assert_allclose(model.scale, x.std(axis=0, ddof=1), rtol=1e-13)
 
 
 def test_a_saved_model_loads_on_the_host(on, tmp_path):

@@ -1,5 +1,6 @@
 """The CPU backend: LAPACK, and compiled kernels for large real blocks, dense or sparse."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial, reduce
@@ -19,12 +20,16 @@ if TYPE_CHECKING:
 
 # Smaller matrices go to BLAS, so that a small job never waits for Numba to load or compile.
 KERNEL_ENTRIES = 1 << 21
+# A block with fewer rows would be smaller than the kernels' buffers, which no budget expects.
+BUFFER_ROWS = 256
 # From this many vectors on, BLAS is as fast as the kernels unless the block must be converted.
 BLAS_WIDTH = 96
 # Fewer columns than this fill too little of a vector.
 NARROW = 8
 # Vectors longer than this leave the cache, so a product reads them once and the matrix by columns.
 LONG_ROW = 1 << 14
+# A wide block's moments are taken for so many columns at a time, which keeps the buffers small.
+STRIP = 2048
 
 
 class Cpu(Backend):
@@ -104,7 +109,17 @@ class Cpu(Backend):
             return super().moments(block)
         from gpusvd_kernels.moments import column_moments
 
-        return column_moments(_source(block, np.dtype(np.float64)), pool.thread_count())
+        (rows, columns), dtype = block.data.shape, np.dtype(np.float64)
+        if columns <= max(rows, STRIP):
+            return column_moments(_source(block, dtype), pool.thread_count())
+
+        def of_strip(start: int, stop: int) -> list[Moments]:
+            strip = block.transposed().rows(slice(start, stop)).transposed()
+            return [column_moments(_source(strip, dtype), 1)]
+
+        strips = pool.fold(of_strip, operator.iadd, columns, STRIP, pool.thread_count())
+        sums, squares, peaks = map(np.concatenate, zip(*strips, strict=True))
+        return sums, squares, peaks
 
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
         if isinstance(block.data, Sparse):
@@ -179,7 +194,8 @@ def _pooled_session() -> Iterator[None]:
 def _suits_kernels(block: Block, width: int = 0) -> bool:
     data = block.data
     readable = data.dtype.isnative and data.flags.aligned and data.dtype != np.float16
-    is_large = data.size > 0 and block.preceding + data.size >= KERNEL_ENTRIES
+    is_ample = data.size >= KERNEL_ENTRIES // 16 and len(data) >= BUFFER_ROWS
+    is_large = data.size + block.preceding * is_ample >= KERNEL_ENTRIES
     return bool(is_large and readable and block.dtype.kind == "f" and width < BLAS_WIDTH)
 
 

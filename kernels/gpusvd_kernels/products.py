@@ -28,7 +28,7 @@ PACE = 16 // (ROWS * REGISTERS)
 PACKED_BYTES = 1 << 17
 # Sums in the working precision are moved to float64 after this many packings.
 PACKINGS_PER_SLAB = 64
-# The least to read of a column that is contiguous; shorter runs waste memory bandwidth.
+# The least to pack of a column that is contiguous; shorter runs waste memory bandwidth.
 RUN_BYTES = 256
 
 # Rows to multiply by: an array, their first index in it, the index's step per row and per column
@@ -135,8 +135,9 @@ def _sweep(
 def _depth(source: Source) -> int:
     """Rows to pack at once: few enough to stay in cache, yet whole cache lines of each column."""
     fit = PACKED_BYTES // (source.columns * source.shift.itemsize)
-    least = RUN_BYTES // source.values.itemsize if source.by_columns else 16
-    return max(least, min(256, fit // 16 * 16))
+    run = max(RUN_BYTES // source.shift.itemsize, 64 // source.values.itemsize)
+    least = run if source.by_columns else 16
+    return min(max(least, min(256, fit // 16 * 16)), round_up(source.rows, 16))
 
 
 def _paired(right: Array, height: int, span: int, dtype: DTypeLike) -> Array:

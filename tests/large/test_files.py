@@ -14,6 +14,7 @@ import pytest
 
 import gpusvd
 from gpusvd import limits, progress
+from gpusvd.backends import cpu
 from gpusvd.cli import main
 from gpusvd.comparison.accuracy import leading_errors
 from gpusvd.operands.stored import Stored
@@ -307,6 +308,18 @@ def test_the_progress_bar_is_for_terminals(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
     gpusvd.pca(path, 2, memory=SMALL)
     assert "100%" in capsys.readouterr().err
+
+
+def test_small_blocks_of_a_large_file_reach_the_kernels(tmp_path, monkeypatch):
+    from gpusvd_kernels import moments
+
+    rows, gram = [], moments.gram
+    monkeypatch.setattr(moments, "gram", lambda s, *a: rows.append(s.rows) or gram(s, *a))
+    monkeypatch.setattr(cpu, "KERNEL_ENTRIES", X.size // 2)
+    model = gpusvd.pca(written(tmp_path, "x.npy", X), 3, memory=SMALL, backend="cpu")
+    assert 0 < max(rows) < len(X) // 4
+    truth = np.linalg.svdvals(X - X.mean(axis=0, dtype=float))[:3]
+    np.testing.assert_allclose(model.singular_values, truth, rtol=1e-5)
 
 
 @pytest.mark.parametrize("version", limits.VERSIONS)
