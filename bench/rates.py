@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from bench import catalogue
+from gpusvd.backends import CPU
 from gpusvd.comparison.timing import Pace, Runner, race
 from gpusvd_kernels import blas, pool
 
 GEMM_SIZE, READ_BYTES = 2500, 1 << 30
+LEADING = 20
 
 #: The flops and bytes that a route needs, from the shape, the bytes of one pass and the passes.
 Work = Callable[[int, int, int, int], tuple[float, float]]
@@ -26,8 +28,9 @@ def one_gram(m: int, n: int, size: int, _: int) -> tuple[float, float]:
 
 
 def fused(m: int, n: int, size: int, passes: int) -> tuple[float, float]:
-    """Each pass is two products with a cache line of vectors, but for the two that make U."""
-    return 4 * 64 * (m * n) ** 2 / size * (passes - 1), size * passes
+    """A step is two products with a block of vectors. Two more passes make U and check it."""
+    width = CPU.krylov_width(np.dtype(f"f{size // (m * n)}"))
+    return 4 * m * n * (width * (passes - 2) + LEADING), size * passes
 
 
 def thin(m: int, n: int, size: int, _: int) -> tuple[float, float]:
@@ -47,8 +50,8 @@ CASES: dict[str, Work] = {
     "pca-tall-float32": one_gram,
     "pca-tall-float64": one_gram,
     "pca-images-float32": one_gram,
-    "leading-harmonic-float32-20": fused,
-    "leading-harmonic-float64-20": fused,
+    f"leading-harmonic-float32-{LEADING}": fused,
+    f"leading-harmonic-float64-{LEADING}": fused,
     "thin-512-kappa-1e6-float32": thin,
     "thin-100-kappa-1e6-float64": thin,
     # The usual counts for reducing to a band, divide and conquer, and transforming back.

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusvd.arrays import TINY, Array, epsilon, real_type, wide_type
 from gpusvd.errors import RouteError
-from gpusvd.operands import Operand
+from gpusvd.operands import Dense, Operand
 from gpusvd.solvers import check, contract, omissions, ritz
 from gpusvd.solvers.krylov import Search, merit, usual_steps
 from gpusvd.solvers.lanczos import Operator
@@ -21,6 +21,9 @@ AIM = 0.5
 # largest σ² are set aside, and the search goes on without them.
 LEVEL = 1e-2
 FIRST_GUESS = 16
+# In single precision the last of this many values crowd within the tolerance. A narrow block would
+# take them for copies, and start again.
+MANY, WIDTH_FOR_MANY = 64, 16
 # A search in single precision finds this many pairs more than are wanted. If the last is clearly
 # apart from the wanted ones, in units of its ε·‖A‖, then its rounding has hidden none of those.
 EXTRA_PAIRS = 8
@@ -117,6 +120,8 @@ def _guard_steps(steps_taken: int, least: int) -> int:
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
     rng = np.random.default_rng(goal.seed)
     size, width, spare = operand.shape[1], operand.source.krylov_width(), operand.source.spare_bytes
+    if type(operand.source) is Dense and operand.dtype == np.float32 and (goal.k or 0) >= MANY:
+        width = max(width, WIDTH_FOR_MANY)
     return Search(
         operand.backend,
         apply,
