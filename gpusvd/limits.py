@@ -32,7 +32,10 @@ def format_bytes(count: float) -> str:
 
 def _container_room(total: int) -> Iterator[int]:
     """What each control group above this process has left. Cached files would make way."""
-    for limit, use, statistics, cached in _groups(CGROUPS, MEMBERSHIP):
+    own = {"/"}
+    with suppress(OSError):  # read every time, since a scheduler may move the process
+        own |= {line.split(":", 2)[2] for line in MEMBERSHIP.read_text().splitlines()}
+    for limit, use, statistics, cached in _groups(CGROUPS, frozenset(own)):
         with suppress(OSError, ValueError, KeyError):  # the group has gone, or its limit is "max"
             if (most := int(limit.read_bytes())) < total:
                 sizes = dict(map(str.split, statistics.read_text().splitlines()))
@@ -40,11 +43,8 @@ def _container_room(total: int) -> Iterator[int]:
 
 
 @cache
-def _groups(top: Path, membership: Path) -> list[tuple[Path, Path, Path, str]]:
+def _groups(top: Path, own: frozenset[str]) -> list[tuple[Path, Path, Path, str]]:
     """The files of those groups. Looking for them takes longer than many a decomposition."""
-    own = {"/"}
-    with suppress(OSError):
-        own |= {line.split(":", 2)[2] for line in membership.read_text().splitlines()}
     groups = {part.relative_to("/") for name in own for part in (Path(name), *Path(name).parents)}
     return [
         (folder / limit, folder / use, folder / "memory.stat", cached)

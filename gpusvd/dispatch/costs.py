@@ -15,7 +15,7 @@ from gpusvd.backends.lapack import SCIPY_WORK
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.operands.file_source import slow_width
-from gpusvd.operands.source import spare_bytes
+from gpusvd.operands.source import spare_bytes, sparse_width
 from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES
 from gpusvd.solvers import check, gram, krylov
 from gpusvd.solvers.types import Precision
@@ -76,7 +76,8 @@ class Model:
         self.double_rate = processor.double_rate / parts**2
         single = epsilon(request.dtype) > 1e-10
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
-        self.width = CPU.krylov_width(request.dtype)
+        width_for = sparse_width if request.storage == "sparse" else CPU.krylov_width
+        self.width = width_for(request.dtype)
         if self.is_streamed:
             self.width = slow_width(self.width, self.n, request.block_bytes or MOST_BLOCK_BYTES)
         self.input_bytes = math.prod(request.shape) * request.itemsize

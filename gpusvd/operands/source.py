@@ -77,9 +77,14 @@ class SparseSource(Dense):
     def krylov_width(self) -> int:
         if self.backend.queues_work:
             return super().krylov_width()
-        # In the kernels and the cache, a whole line of vectors takes no longer than half of one.
+        # Outside the kernels or the cache, a pass takes as long as the block is wide.
         wide_is_free = self.array.suits_kernels and self.shape[1] <= 32_768
-        return 16 if wide_is_free and self.dtype.itemsize == 4 else 8
+        return sparse_width(self.dtype) if wide_is_free else 8
+
+
+def sparse_width(dtype: DType) -> int:
+    """The most vectors to multiply a sparse matrix by on the CPU: a cache line of them."""
+    return 16 if dtype.itemsize == 4 else 8
 
 
 def spread_rows(array: Array, count: int) -> Array:

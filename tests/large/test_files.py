@@ -333,8 +333,10 @@ def test_the_default_budget_follows_the_containers_limit(tmp_path, monkeypatch, 
             ("memory.stat", f"x 1\n{cache} 200000\n"),
         ):
             (folder / file).write_text(str(text))
-    (tmp_path / "own").write_text("0::/outer/job\n")
+    (tmp_path / "own").write_text("0::/\n")
     monkeypatch.setattr(limits, "CGROUPS", tmp_path)
     monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "own")
+    assert limits.free_bytes() > 600_000
+    (tmp_path / "own").write_text("0::/outer/job\n")
     assert limits.free_bytes() == 600_000
     assert isinstance(read_table(written(tmp_path, "x.npy", X), Selection()).values, Stored)
