@@ -11,38 +11,39 @@ from typing import Any
 
 import numpy as np
 
+import gpusvd
 from bench import catalogue
-from gpusvd.backends import CPU
 from gpusvd.comparison.timing import Pace, Runner, race
+from gpusvd.solvers.check import PROBES
 from gpusvd_kernels import blas, pool
 
 GEMM_SIZE, READ_BYTES = 2500, 1 << 30
 LEADING = 20
 
-#: The flops and bytes that a route needs, from the shape, the bytes of one pass and the passes.
-Work = Callable[[int, int, int, int], tuple[float, float]]
+#: The flops and bytes that a route needs, from the matrix, the bytes of one pass and the passes.
+Work = Callable[[Any, int, int], tuple[float, float]]
 
 
-def one_gram(m: int, n: int, size: int, _: int) -> tuple[float, float]:
-    return m * n * n, size
+def one_gram(a: Any, size: int, _: int) -> tuple[float, float]:
+    return a.size * a.shape[1], size
 
 
-def fused(m: int, n: int, size: int, passes: int) -> tuple[float, float]:
+def fused(a: Any, size: int, passes: int) -> tuple[float, float]:
     """A step is two products with a block of vectors. Two more passes make U and check it."""
-    width = CPU.krylov_width(np.dtype(f"f{size // (m * n)}"))
-    return 4 * m * n * (width * (passes - 2) + LEADING), size * passes
+    width = gpusvd.plan(a, k=LEADING).routes[0].pace.width
+    return 2 * a.size * (2 * width * (passes - 2) + LEADING + PROBES), size * passes
 
 
-def thin(m: int, n: int, size: int, _: int) -> tuple[float, float]:
+def thin(a: Any, size: int, _: int) -> tuple[float, float]:
     """AᴴA, A·V, its Gram matrix, and the product that makes it orthonormal."""
-    return 6 * m * n * n, 6 * size
+    return 6 * a.size * a.shape[1], 6 * size
 
 
 def cubic(factor: float) -> Work:
-    return lambda _, n, size, __: (factor * n**3, size)
+    return lambda a, size, _: (factor * len(a) ** 3, size)
 
 
-def sparse(_: int, __: int, size: int, passes: int) -> tuple[float, float]:
+def sparse(_: Any, size: int, passes: int) -> tuple[float, float]:
     return 4 * 16 * size / 8 * passes, size * passes
 
 
@@ -77,7 +78,7 @@ def line(name: str, memory: list[Any]) -> str:
     race(runners[0], runners[1:], Pace())
     ours, product, reading = (statistics.median(runner.times) for runner in runners)
     size = a.nbytes if isinstance(a, np.ndarray) else a.data.nbytes + a.indices.nbytes
-    flops, moved = CASES[name](*a.shape, size, result.report.passes)
+    flops, moved = CASES[name](a, size, result.report.passes)
     rate, bandwidth = 2 * GEMM_SIZE**3 / product, READ_BYTES / reading
     return (
         f"| {case.name} | {flops / ours / rate:.0%} of {rate / 1e9:.0f} GFLOPS "

@@ -10,11 +10,12 @@ from gpusvd_kernels import jacobi, moments, products, stack_eigh, stack_svd, vec
 from gpusvd_kernels.members import Job
 from gpusvd_kernels.source import describe, register_lanes
 
-SHAPES = [(1, 1), (3, 70), (17, 1), (257, 33), (4500, 9), (130, 131)]
+SHAPES = [(1, 1), (3, 70), (17, 1), (257, 33), (4500, 9), (130, 131), (70, 44)]
 LAYOUTS = {
     "rows": lambda x: x,
     "columns": np.asfortranarray,
     "gaps": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+    "cut rows": lambda x: np.pad(x, ((0, 0), (1, 3)), constant_values=np.nan)[:, 1:-3],
     "backwards": lambda x: np.asfortranarray(x[::-1, ::-1])[::-1, ::-1],
 }
 
@@ -28,7 +29,7 @@ def test_passes(dtype, layout, axis):
     def close(ours, exact, dtype=dtype):
         np.testing.assert_allclose(ours, exact, atol=50 * np.finfo(dtype).eps * abs(exact).max())
 
-    for (rows, columns), count in zip(SHAPES, (1, 16, 3, 50, 8, 17), strict=True):
+    for (rows, columns), count in zip(SHAPES, (1, 16, 3, 50, 8, 17, 4), strict=True):
         x = LAYOUTS[layout](rng.standard_normal((rows, columns)).astype(dtype))
         affine, a = None, x.astype(float)
         if axis is not None:
@@ -39,6 +40,9 @@ def test_passes(dtype, layout, axis):
         close(products.times(source, right, 3), a @ right)
         close(products.transpose_times(source, left, 3), a.T @ left)
         close(products.normal_times(source, right, 3), a.T @ (a @ right))
+        kept = np.empty((rows, count), dtype)
+        close(products.normal_times(source, right, 3, kept), a.T @ (a @ right))
+        close(kept, a @ right)
         probes = rng.standard_normal((columns, moments.PROBES))
         gram, side = moments.gram(source, probes, 3)
         close(gram, a.T @ a)

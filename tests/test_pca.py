@@ -79,7 +79,7 @@ def test_whitening_keeps_real_components_in_small_units(on):
 
 def test_a_fraction_of_a_large_matrix_grows_k_or_hands_over(monkeypatch):
     # With the narrower block of other CPUs, the flat spectrum is given up on before k grows.
-    monkeypatch.setattr("gpusvd.backends.cpu._has_wide_vectors", lambda: True)
+    monkeypatch.setattr("gpusvd.dispatch.pacing._has_wide_vectors", lambda: True)
     x = matrices.with_singular_values((2000, 2000), 0.98 ** np.arange(300), "float32")
     model = gpusvd.pca(x, 0.9, center=False, backend="cpu")
     assert (model.report.method, len(model.components)) == ("randomized", 57)  # 0.98**114 < 0.1

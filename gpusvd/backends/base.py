@@ -43,12 +43,18 @@ class Backend(ABC):
     kept_bytes: float = math.inf
     #: Whether work is queued, so that reading a result on the host leaves the backend idle.
     queues_work = False
+    #: How many vectors a product with a small matrix takes before arithmetic sets its time.
+    width = 8
     #: Above this size, products and `eigh` reduce a matrix far sooner than `svd` can.
     largest_core: float = math.inf
 
     @abstractmethod
     def session(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
         """The context in which to work on an array of this shape."""
+
+    def own_threads(self) -> AbstractContextManager[Any]:
+        """Within a session: the context in which `@` uses the array library's own threads."""
+        return nullcontext()
 
     def within(self, budget: int | None) -> "Backend":
         """The backend with slabs that suit a budget and the free memory, for work with no plan."""
@@ -73,10 +79,6 @@ class Backend(ABC):
     def working_type(self, dtype: DType) -> DType:
         """The type in which products are as exact as `dtype` promises."""
         return dtype
-
-    @abstractmethod
-    def krylov_width(self, dtype: DType) -> int:
-        """How many vectors a pass can multiply before arithmetic, not reading, sets its time."""
 
     @abstractmethod
     def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
@@ -230,12 +232,15 @@ class Backend(ABC):
 
         return adjoint(self.fold(block, work, operator.iadd, left.shape[1]))
 
-    def normal_times(self, block: Block, right: Array) -> Array:
-        """Aᴴ·(A·right), reading the block once."""
+    def normal_times(self, block: Block, right: Array, product: Array | None = None) -> Array:
+        """Aᴴ·(A·right), reading the block once. A dense block's A·right goes into `product`."""
         right, wide = right.astype(block.dtype, copy=False), wide_type(block.dtype)
 
-        def work(x: Array, _: slice) -> Array:
-            return self._slab_inner(x @ right, x).astype(wide, copy=False)
+        def work(x: Array, rows: slice) -> Array:
+            images = x @ right
+            if product is not None:
+                product[rows] = images
+            return self._slab_inner(images, x).astype(wide, copy=False)
 
         return adjoint(self.fold(block, work, operator.iadd, right.shape[1]))
 

@@ -64,6 +64,16 @@ class Block(NamedTuple):
         # The shift of integer data is a whole number within their range.
         return self.data.itemsize == 1 and (self.affine is None or self.affine.only_shifts)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the data is read as it is."""
+        return self.affine is None and self.data.dtype == self.dtype
+
+    @property
+    def lies_by_columns(self) -> bool:
+        """Whether a column's entries lie closer together than a row's."""
+        return bool(abs(self.data.strides[0]) < abs(self.data.strides[1]))
+
     def rows(self, rows: slice) -> "Block":
         """Some of the rows."""
         return self._replace(data=self.data[rows], affine=self.affine and self.affine.rows(rows))

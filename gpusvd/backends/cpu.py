@@ -3,13 +3,13 @@
 import operator
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, conjugate
-from gpusvd.backends import lapack, sparse_moments, sparse_products
+from gpusvd.arrays import Array, DType, conjugate, real_type
+from gpusvd.backends import lapack, sparse_moments, sparse_products, sums
 from gpusvd.backends.base import THREADED_WORK, Backend, Moments, add_pairs
 from gpusvd.backends.block import Block
 from gpusvd.backends.sparse import Sparse
@@ -30,6 +30,10 @@ NARROW = 8
 LONG_ROW = 1 << 14
 # A wide block's moments are taken for so many columns at a time, which keeps the buffers small.
 STRIP = 2048
+# Sums of equal terms over more rows than this lose more digits than a check can spare.
+LONG_SLAB = 2048
+# The fused pass packs a piece of every contiguous column, and for so many that leaves the cache.
+MANY_COLUMNS, TURNED_ROWS = 1000, 4096
 
 
 class Cpu(Backend):
@@ -46,14 +50,14 @@ class Cpu(Backend):
             return np.errstate(all="ignore")
         return _pooled_session()
 
+    def own_threads(self) -> AbstractContextManager[Any]:
+        return blas.single_thread(held=False)
+
     def put(self, host: Array) -> Array:
         return host
 
     def get(self, array: Array) -> Array:
         return array
-
-    def krylov_width(self, dtype: DType) -> int:
-        return 16 if dtype.itemsize == 4 and _has_wide_vectors() else 8
 
     def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
         return lapack.svd(a, full, vectors, driver)
@@ -80,8 +84,14 @@ class Cpu(Backend):
         return lapack.solve_upper(r, b)
 
     def sum_squares(self, a: Array) -> Array:
-        if a.size < 4096 or a.dtype.kind == "c":
+        if a.size < 4096:
             return super().sum_squares(a)
+        if a.dtype.kind == "c":
+            a = a.mT if a.strides[-2] == a.itemsize else a
+            is_flat = a.strides[-1] == a.itemsize
+            return (
+                self.sum_squares(a.view(real_type(a.dtype))) if is_flat else super().sum_squares(a)
+            )
         if a.ndim == 2 and a.shape[1] < NARROW and a.flags.c_contiguous:  # short rows are slow
             flat, whole = a.ravel(), a.size - a.size % 256
             return self.sum_squares(flat[:whole].reshape(-1, 256)) + flat[whole:] @ flat[whole:]
@@ -94,8 +104,9 @@ class Cpu(Backend):
         return super().times(Block(a, np.result_type(a, b)), b)
 
     def threads(self, block: Block, width: int) -> int:
-        # Reading and centring an entry takes as long as about 32 multiplications.
-        return pool.thread_count() if block.data.size * max(width, 32) >= THREADED_WORK else 1
+        # To read an entry takes about 8 multiplications' time, and to centre it too, 32.
+        least = 8 if block.is_plain and width else 32
+        return pool.thread_count() if block.data.size * max(width, least) >= THREADED_WORK else 1
 
     def stack_threads(self, shape: tuple[int, ...]) -> int:
         # Large members use BLAS's own threads.
@@ -118,8 +129,8 @@ class Cpu(Backend):
             return [column_moments(_source(strip, dtype), 1)]
 
         strips = pool.fold(of_strip, operator.iadd, columns, STRIP, pool.thread_count())
-        sums, squares, peaks = map(np.concatenate, zip(*strips, strict=True))
-        return sums, squares, peaks
+        totals, squares, peaks = map(np.concatenate, zip(*strips, strict=True))
+        return totals, squares, peaks
 
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
         if isinstance(block.data, Sparse):
@@ -134,8 +145,7 @@ class Cpu(Backend):
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         if isinstance(block.data, Sparse):
             return sparse_products.times(self, block, right)
-        is_plain = block.affine is None and block.data.dtype == block.dtype
-        is_narrow = is_plain and block.data.shape[1] < NARROW
+        is_narrow = block.is_plain and block.data.shape[1] < NARROW
         if out is not None or is_narrow or not _suits_kernels(block, right.shape[1]):
             return super().times(block, right, out)
         if len(right) > max(LONG_ROW, len(block.data)):
@@ -153,30 +163,49 @@ class Cpu(Backend):
 
         return transpose_times(_source(block, block.dtype), left, pool.thread_count())
 
-    def normal_times(self, block: Block, right: Array) -> Array:
+    def normal_times(self, block: Block, right: Array, product: Array | None = None) -> Array:
         if isinstance(block.data, Sparse):
             return sparse_products.normal_times(self, block, right)
         if not _suits_kernels(block, right.shape[1]):
-            return super().normal_times(block, right)
+            return super().normal_times(block, right, product)
+        if block.data.shape[1] >= MANY_COLUMNS and block.lies_by_columns:
+            return _normal_times_by_columns(block, right, product)
         from gpusvd_kernels.products import normal_times
 
-        return normal_times(_source(block, block.dtype), right, pool.thread_count())
+        return normal_times(_source(block, block.dtype), right, pool.thread_count(), product)
 
     def triangular(self, block: Block) -> Array:
         if isinstance(block.data, Sparse):
             return reduce(self.merge_triangular, map(super().triangular, _pieces(block)))
         return super().triangular(block)
 
+    def _slab_rows(self, block: Block, width: int) -> int:
+        rows = super()._slab_rows(block, width)
+        # A small matrix stays in the last cache anyway, and each slab makes the threads wait.
+        is_small = block.data.size < KERNEL_ENTRIES and block.preceding == 0
+        fitting = 4 * self.slab_bytes // max(block.data.shape[1] * block.dtype.itemsize, 1)
+        return (
+            max(rows, min(fitting, LONG_SLAB) // sums.RUN * sums.RUN or fitting)
+            if is_small
+            else rows
+        )
+
     def _row_squares(self, x: Array) -> Array:
         return np.einsum("ij,ij->i", conjugate(x), x).real
 
 
-@cache
-def _has_wide_vectors() -> bool:
-    """Whether the CPU has AVX-512. NumPy is asked, since a small job must not load Numba."""
-    extensions = np.show_config("dicts")["SIMD Extensions"]
-    names = (*extensions.get("baseline", ()), *extensions.get("found", ()))
-    return any(name.startswith(("AVX512", "X86_V4")) for name in names)
+def _normal_times_by_columns(block: Block, right: Array, product: Array | None) -> Array:
+    """Two products with the transpose of each slab, which they read along its rows."""
+    from gpusvd_kernels.products import times, transpose_times
+
+    def work(start: int, stop: int) -> Array:
+        turned = _source(block.rows(slice(start, stop)).transposed(), block.dtype)
+        images = transpose_times(turned, right, 1)
+        if product is not None:
+            product[start:stop] = images
+        return times(turned, images, 1).astype(np.float64, copy=False)
+
+    return pool.fold(work, operator.iadd, len(block.data), TURNED_ROWS, pool.thread_count())
 
 
 def _pieces(block: Block) -> Iterator[Block]:

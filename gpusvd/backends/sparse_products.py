@@ -35,7 +35,7 @@ def _by_strips(
         terms_of(backend, block),
         next(a.shape[1] for a in (right, tall) if a is not None),
     )
-    width, multiply = backend.krylov_width(block.dtype) if backend.queues_work else 16, _by_library
+    width, multiply = backend.width if backend.queues_work else 16, _by_library
     if terms.x.suits_kernels and block.dtype.kind == "f":
         from gpusvd.backends import sparse_sweep
 

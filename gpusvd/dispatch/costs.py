@@ -13,12 +13,12 @@ from gpusvd.backends.cpu import KERNEL_ENTRIES
 from gpusvd.backends.cuda import Room
 from gpusvd.backends.lapack import SCIPY_WORK
 from gpusvd.dispatch.machine import Processor
+from gpusvd.dispatch.pacing import copied_bytes, pace_for
 from gpusvd.dispatch.request import Request
-from gpusvd.operands.file_source import slow_width
-from gpusvd.operands.source import spare_bytes, sparse_width
-from gpusvd.operands.stored import BLOCKS_HELD, MOST_BLOCK_BYTES
+from gpusvd.operands.source import spare_bytes
+from gpusvd.operands.stored import BLOCKS_HELD
 from gpusvd.solvers import check, gram, krylov
-from gpusvd.solvers.types import Precision
+from gpusvd.solvers.types import Pace, Precision
 
 # Factors of n³ and n², with and without vectors.
 SVD_WORK = {True: (24, 9000), False: (14, 3000)}
@@ -39,6 +39,8 @@ MEMBER_WORK = 250_000
 SPARSE_PENALTY = 3
 # What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
 OPERATOR_ENTRIES = 100
+# Bytes per second of a product with one vector, on one thread.
+CACHE_BANDWIDTH = 60e9
 # Bytes per second from a file, or through a Dask graph.
 FILE_BANDWIDTH = 1.5e9
 # How many components a share of the variance is taken to need.
@@ -55,6 +57,7 @@ class Cost(NamedTuple):
     #: On a card only.
     room: Room | None = None
     precision: Precision = "own"
+    pace: Pace = Pace()
 
 
 class Model:
@@ -76,10 +79,7 @@ class Model:
         self.double_rate = processor.double_rate / parts**2
         single = epsilon(request.dtype) > 1e-10
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
-        width_for = sparse_width if request.storage == "sparse" else CPU.krylov_width
-        self.width = width_for(request.dtype)
-        if self.is_streamed:
-            self.width = slow_width(self.width, self.n, request.block_bytes or MOST_BLOCK_BYTES)
+        self.width, self.holds, self.kept = pace_for(request, self.m, self.n, self.long_vectors)
         self.input_bytes = math.prod(request.shape) * request.itemsize
         self.stored, self.spare_bytes = None, math.inf
         if request.storage == "sparse":
@@ -112,12 +112,17 @@ class Model:
             memory += BLOCKS_HELD * (self.request.block_bytes or 0)
         if self.is_streamed and method in ("direct", "jacobi"):
             seconds += 3 * self.fetching
-        return Cost(seconds, int(memory), self.iteration_seconds())
+        pace = Pace(self.width, self.holds, self.kept)
+        return Cost(seconds, int(memory), self.iteration_seconds(), pace=pace)
 
     def iteration_seconds(self) -> float:
         """One step of the randomized solver."""
         products = 2 if self.request.task == "svd" else 1
-        return self._step(self._pass(2 * products * self.width * 1.25))
+        if self.width == 1:
+            reading = products * self.m * self.n * self.size / CACHE_BANDWIDTH
+            return reading + self.processor.step_seconds / 4
+        seconds = self._pass(2 * products * self.width * 1.25) - self._centring() * self.holds
+        return self._step(seconds, self.width)
 
     def _pass(self, flops_per_entry: float) -> float:
         if self.stored is None:
@@ -131,9 +136,12 @@ class Model:
     def _dense_pass(self, flops_per_entry: float) -> float:
         reading = self.input_bytes / self.processor.bandwidth
         seconds = max(reading, self.m * self.n * flops_per_entry / self.rate) + reading / 4
-        # Centred rows are copied first, which the kernels do faster.
-        centring = reading * (1 if self.m * self.n < KERNEL_ENTRIES else 0.5)
-        return seconds + self.fetching + centring * self.request.center
+        return seconds + self.fetching + self._centring()
+
+    def _centring(self) -> float:
+        """Centred rows are copied first, which the kernels do faster."""
+        reading = self.input_bytes / self.processor.bandwidth * self.request.center
+        return reading * (1 if self.m * self.n < KERNEL_ENTRIES else 0.5)
 
     def _factorization(self, work: float, rate: float) -> float:
         return work * self.processor.factorization_penalty / rate
@@ -141,9 +149,9 @@ class Model:
     def _cubic(self, factors: tuple[int, int]) -> float:
         return (factors[0] * self.n + factors[1]) * self.n**2
 
-    def _step(self, product_seconds: float) -> float:
-        basis = min(self.n, krylov.basis_size(self.k, self.width))
-        work = krylov.basis_work(self.n, basis, self.width)
+    def _step(self, product_seconds: float, width: int) -> float:
+        basis = min(self.n, krylov.basis_size(self.k, width))
+        work = krylov.basis_work(self.n, basis, width)
         return product_seconds + work / self.double_rate + self.processor.step_seconds
 
     def _svd_seconds(self, vectors: bool, rate: float) -> float:
@@ -224,8 +232,9 @@ class Model:
         rate = self.rate if self.long_vectors and k == n else self.double_rate
         solving = self._eigh_seconds((self.goal.k or n) > n // 8, rate)
         if iterates := gram.iterates(n, self.goal.k or n, self.processor.backend):
-            steps = 2 * krylov.usual_steps(self.k, self.width)  # where it is needed, it is slow
-            stepping = steps * self._step(n * n * 16 / self.processor.bandwidth)
+            width = CPU.width if self.processor.backend == "cpu" else self.width
+            steps = 2 * krylov.usual_steps(self.k, width)  # where it is needed, it is slow
+            stepping = steps * self._step(n * n * 16 / self.processor.bandwidth, width)
             solving = stepping if n >= gram.LARGE else min(stepping, solving)
         seconds += solving
         if self.long_vectors:
@@ -251,7 +260,8 @@ class Model:
         basis = min(self.n, krylov.basis_size(self.k, self.width, room))
         size = self.size if self.n * basis > krylov.WIDE_ENTRIES else self.wide_size
         memory = self.n * (basis * size + krylov.STEP_BYTES) + 4 * basis**2 * self.wide_size
-        memory += int(self._finish_memory())
+        memory += int(self._finish_memory()) + self.holds * copied_bytes(self.request)
+        memory += (self.m + self.n) * self.kept * self.size
         seconds = (
             self._pass(4)
             + krylov.usual_steps(self.k, self.width) * self.iteration_seconds()

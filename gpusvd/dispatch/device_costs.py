@@ -13,6 +13,7 @@ from gpusvd.dispatch.costs import Cost, Model
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.solvers import krylov, randomized
+from gpusvd.solvers.types import Pace
 
 # The share of the budget left over that goes to the input's rows; the estimates are rough.
 KEPT_SHARE = 0.9
@@ -35,7 +36,8 @@ class DeviceModel(Model):
 
     def __init__(self, request: Request, processor: Processor, budget: float) -> None:
         super().__init__(request, processor)
-        self.budget, self.width = budget, Room().width
+        self.budget = budget
+        self.width, self.holds, self.kept = Pace(Room().width)
         #: The bytes that cross the link on every pass.
         self.streamed: float = 0
 
@@ -140,7 +142,7 @@ class DeviceModel(Model):
         seconds = krylov.usual_steps(rough.k, self.width) * step
         seconds += FINISHING_STEPS * fine.iteration_seconds() + self._pass(4) + self._finish()
         basis = self.n * krylov.basis_size(self.k, fine.width, 0) * self.size
-        return Cost(seconds, plain.memory + basis, step, precision="single")
+        return Cost(seconds, plain.memory + basis, step, precision="single", pace=plain.pace)
 
     def _stack(self) -> Cost:
         """Members go through the card a slab at a time, and the results go where the stack is."""

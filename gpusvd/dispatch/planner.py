@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,12 +15,14 @@ from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.limits import format_bytes
 from gpusvd.solvers import gram
-from gpusvd.solvers.types import Precision
+from gpusvd.solvers.types import Pace, Precision
 
 # Starting CUDA takes about a second, so a job that the CPU finishes sooner than this never asks.
 WORTH_A_GPU_SECONDS = 0.25
 # A job whose input and result have no more entries than this is planned without a look around.
 SMALL_ENTRIES = 1 << 19
+# So is a larger one that takes little time and memory.
+QUICK_ENTRIES, QUICK_SECONDS, QUICK_BYTES = 1 << 22, 0.01, 1 << 25
 # For a sparse matrix or an operator, a faster route may take this much more than the leanest.
 LEAN_BYTES = 1 << 25
 
@@ -48,6 +50,7 @@ class Route:
     card: int | None = None
     room: cuda.Room | None = None
     precision: Precision = "own"
+    pace: Pace = field(default_factory=Pace)
 
 
 class _Option(NamedTuple):
@@ -91,7 +94,7 @@ def plan_here(request: Request) -> Plan:
     *stack, rows, columns = request.shape
     square = max(rows, columns) ** 2 if request.goal.full_matrices else rows * columns
     entries = math.prod(stack) * square
-    small = entries <= SMALL_ENTRIES
+    small = entries <= SMALL_ENTRIES or (entries <= QUICK_ENTRIES and _is_quick(request))
     cpu = machine.ANY_CPU if small else machine.this_cpu()
     if request.backend == "cuda" or (request.backend == "auto" and request.home is not None):
         return choose(request, cpu, machine.this_gpu(request.card))
@@ -101,6 +104,14 @@ def plan_here(request: Request) -> Plan:
         with suppress(RuntimeError, MemoryError):
             gpu = machine.this_gpu(None)
     return choose(request, cpu, gpu)
+
+
+@lru_cache(maxsize=256)
+def _is_quick(request: Request) -> bool:
+    first = _options(request, Model(request, machine.ANY_CPU))[0].route
+    return (
+        request.backend != "cuda" and first.seconds < QUICK_SECONDS and first.memory < QUICK_BYTES
+    )
 
 
 def _worth_a_gpu(request: Request, cpu: Processor) -> bool:
@@ -141,9 +152,9 @@ def _options(request: Request, model: Model) -> list[_Option]:
     allowance = math.inf if request.storage == "dense" else min(model.spare_bytes, LEAN_BYTES)
     lean = min((cost.memory for cost in costs.values()), default=0) + allowance
     options = []
-    for method, (seconds, memory, step, room, precision) in costs.items():
+    for method, (seconds, memory, step, room, precision, pace) in costs.items():
         route = Route(processor.backend, method, seconds, memory)
-        route = replace(route, card=processor.card, room=room, precision=precision)
+        route = replace(route, card=processor.card, room=room, precision=precision, pace=pace)
         rank, budget = (memory > lean, seconds), _budget(request, processor)
         options.append(_Option(route, rank, budget, step, step * model.double_rate))
     return sorted(options, key=lambda option: option.rank)

@@ -14,6 +14,7 @@ from gpusvd.dispatch.request import Request
 from gpusvd.dispatch.underflow import UnderflowError
 from gpusvd.errors import BackendError, BackendWarning
 from gpusvd.limits import format_bytes
+from gpusvd.solvers.types import Pace
 
 MOST_SHRINKS = 3
 SHRINKING = 4
@@ -51,8 +52,10 @@ class Recovery:
         self.shrinks += 1
         # A slab larger than the matrix saves nothing when it shrinks a little.
         smaller = cuda.Room(max(min(room.slab_bytes, route.memory // 8) // SHRINKING, 1), 0)
+        pace = Pace(min(route.pace.width, smaller.width))
         self.waiting = [
-            r if r.room is None else replace(r, room=smaller) for r in (route, *self.waiting)
+            r if r.room is None else replace(r, room=smaller, pace=pace)
+            for r in (route, *self.waiting)
         ]
         return f"the card ran out of memory, so blocks shrank to {format_bytes(smaller.slab_bytes)}"
 

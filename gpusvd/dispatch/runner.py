@@ -94,10 +94,12 @@ class _Work:
     def attempt(self, route: Route, measure: Measure | None) -> tuple[Solution, Any]:
         """A route's result, where the input lives."""
         request, goal = self.request, self.request.goal
-        if route.patience != goal.patience or route.precision != goal.precision:
-            goal = goal._replace(
-                patience=route.patience, step_work=route.step_work, precision=route.precision
-            )
+        goal = goal._replace(
+            patience=route.patience,
+            step_work=route.step_work,
+            precision=route.precision,
+            pace=route.pace,
+        )
         self.tally.forget()
         backend: Backend = CPU
         if route.room is not None:

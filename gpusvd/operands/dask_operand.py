@@ -10,7 +10,6 @@ from gpusvd.arrays import Array, DType
 from gpusvd.backends import Affine, Backend, Block, home_of
 from gpusvd.errors import InputError
 from gpusvd.operands.chunked import Chunked, merged
-from gpusvd.operands.file_source import slow_width
 from gpusvd.operands.inputs import as_input
 from gpusvd.operands.operand import Operand
 from gpusvd.operands.passes import Work
@@ -36,9 +35,6 @@ class DaskSource(Source):
         places = np.unique(np.linspace(0, len(parts) - 1, SAMPLE_BLOCKS).round().astype(int))
         each = max(1, count // len(places))
         return np.concatenate(compute(*(delayed(_sample)(parts[i][1], each) for i in places)))
-
-    def krylov_width(self) -> int:
-        return slow_width(super().krylov_width(), self.shape[1])
 
 
 class DaskOperand(Operand):

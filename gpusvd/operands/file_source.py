@@ -7,17 +7,7 @@ import numpy as np
 from gpusvd.arrays import Array
 from gpusvd.backends.sparse import Sparse
 from gpusvd.operands.source import Source
-from gpusvd.operands.stored import MOST_BLOCK_BYTES, Stored
-
-# While reading sets a pass's time, more vectors cost little and save passes.
-SLOW_WIDTH = 64
-
-
-def slow_width(usual: int, columns: int, block_bytes: int = MOST_BLOCK_BYTES) -> int:
-    """How many vectors to multiply by a matrix that is slow to read."""
-    # The basis has about 12 times as many. It should take the room of two blocks at most.
-    fitting = min(block_bytes // (48 * columns), columns // 16)
-    return max(usual, min(SLOW_WIDTH, fitting // 16 * 16))
+from gpusvd.operands.stored import Stored
 
 
 class FileSource(Source):
@@ -38,9 +28,3 @@ class FileSource(Source):
     def sample(self, count: int) -> Array:
         runs = self.array.samples(count)
         return np.concatenate(runs if self.array.stored is None else [r.toarray() for r in runs])
-
-    def krylov_width(self) -> int:
-        usual = super().krylov_width()
-        if self.backend.queues_work:
-            return usual
-        return slow_width(usual, self.shape[1], self.array.block_bytes)

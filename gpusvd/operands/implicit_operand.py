@@ -19,9 +19,6 @@ class ImplicitSource(Dense):
         entries = tall.times(np.eye(min(rows, columns), dtype=self.dtype))
         yield slice(0, rows), entries if rows >= columns else entries.T
 
-    def krylov_width(self) -> int:
-        return 8
-
 
 class ImplicitOperand(Operand):
     """An operand over an `ImplicitSource`. It cannot be centred, and its norm is an estimate."""
@@ -34,7 +31,7 @@ class ImplicitOperand(Operand):
     def adjoint_times(self, left: Array) -> Array:
         return self._product(left, True)
 
-    def normal_times(self, right: Array) -> Array:
+    def normal_times(self, right: Array, product: Array | None = None) -> Array:
         return self.adjoint_times(self.times(right))
 
     def _product(self, vectors: Array, adjoint: bool) -> Array:

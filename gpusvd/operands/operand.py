@@ -123,16 +123,17 @@ class Operand:
         """Aᴴ·left."""
         return self._fold(passes.adjoint_times, operator.iadd, self._affine, self.dtype, left)
 
-    def normal_times(self, right: Array) -> Array:
-        """Aᴴ·(A·right), in one pass."""
+    def normal_times(self, right: Array, product: Array | None = None) -> Array:
+        """Aᴴ·(A·right), in one pass. From a dense array in memory, `product` can take A·right."""
+        arrays = (right,) if product is None else (right, product)
         if not (self.center or self.scale or self._scaling or self._needs_no_gain):
             # A first product of ordinary size shows that the data is finite and needs no gain,
             # which saves the pass that would measure it.
-            result = self._fold(passes.normal_times, operator.iadd, None, self.dtype, right)
+            result = self._fold(passes.normal_times, operator.iadd, None, self.dtype, *arrays)
             self._needs_no_gain = bool(scalings.is_safe(float(abs(result).max()) ** 0.5))
             if self._needs_no_gain:
                 return result
-        return self._fold(passes.normal_times, operator.iadd, self._affine, self.dtype, right)
+        return self._fold(passes.normal_times, operator.iadd, self._affine, self.dtype, *arrays)
 
     def triangular(self) -> Array:
         """The R of A = QR, in double precision."""

@@ -35,8 +35,10 @@ def adjoint_times(backend: Backend, block: Block, rows: slice, left: Array) -> A
     return backend.adjoint_times(block, left[rows])
 
 
-def normal_times(backend: Backend, block: Block, _: slice, right: Array) -> Array:
-    return backend.normal_times(block, right)
+def normal_times(
+    backend: Backend, block: Block, rows: slice, right: Array, product: Array | None = None
+) -> Array:
+    return backend.normal_times(block, right, None if product is None else product[rows])
 
 
 def triangular(backend: Backend, block: Block, _: slice) -> Array:

@@ -38,10 +38,6 @@ class Source(ABC):
     def sample(self, count: int) -> Array:
         """About `count` rows from all over the matrix, on the host."""
 
-    def krylov_width(self) -> int:
-        """How many vectors an iteration should multiply at a time."""
-        return self.backend.krylov_width(self.dtype)
-
     def transposed(self) -> "Source":
         """The source of the transpose."""
         return type(self)(self.backend, self.array.T, self.dtype)
@@ -73,18 +69,6 @@ class SparseSource(Dense):
         sample = np.zeros((len(rows), self.shape[1]), dense.dtype)
         sample[:, columns] = rows
         return sample
-
-    def krylov_width(self) -> int:
-        if self.backend.queues_work:
-            return super().krylov_width()
-        # Outside the kernels or the cache, a pass takes as long as the block is wide.
-        wide_is_free = self.array.suits_kernels and self.shape[1] <= 32_768
-        return sparse_width(self.dtype) if wide_is_free else 8
-
-
-def sparse_width(dtype: DType) -> int:
-    """The most vectors to multiply a sparse matrix by on the CPU: a cache line of them."""
-    return 16 if dtype.itemsize == 4 else 8
 
 
 def spread_rows(array: Array, count: int) -> Array:

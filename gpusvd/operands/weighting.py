@@ -58,9 +58,12 @@ def _adjoint_times(roots: Array, backend: Backend, block: Block, rows: slice, le
     return backend.adjoint_times(block, (left[rows] * down).astype(block.dtype)) * across
 
 
-def _normal_times(roots: Array, backend: Backend, block: Block, rows: slice, right: Array) -> Array:
+def _normal_times(
+    roots: Array, backend: Backend, block: Block, rows: slice, right: Array, *product: Array
+) -> Array:
     if roots.shape[1] > 1:
-        return backend.normal_times(block, right * roots.T) * roots.T
+        return passes.normal_times(backend, block, rows, right * roots.T, *product) * roots.T
+    assert not product, "only a wide matrix with weights has its long vectors formed"
     return backend.adjoint_times(block, _times(roots**2, backend, block, rows, right))
 
 

@@ -14,7 +14,7 @@ from gpusvd.backends import Backend, sums
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import contract
-from gpusvd.solvers.types import Goal, Solution
+from gpusvd.solvers.types import Goal, Misfit, Solution
 
 PROBES = 8
 # With no more vectors than this, measuring exactly costs about as much as probing.
@@ -148,23 +148,33 @@ def _require_factor(error: Any, operand: Operand) -> float:
 
 
 def leading(
-    operand: Operand, goal: Goal, found: Solution, top: float, images: Array | None = None
+    operand: Operand,
+    goal: Goal,
+    found: Solution,
+    top: float,
+    images: Array | None = None,
+    misfit: Misfit | None = None,
 ) -> Solution:
     """Check leading singular triplets, or eigenpairs, whose largest magnitude is `top`.
 
-    `images` is A·V, if the caller has it, which saves a pass.
+    `images` is A·V, if the caller has it, which saves a pass. `misfit` is that of A, or of AᴴA for
+    singular vectors.
     """
     left, values, right, _ = found
     assert left is not None and right is not None
     backend, forward = operand.backend, operand.times
     backward = forward if left is right else operand.adjoint_times
     limits = contract.allowed(values.astype(np.float64), top, goal.tol, operand.dtype)
+    misfit = misfit and misfit.of(backend, right)
     if images is None:
-        errors = _residuals(operand, goal, forward, backward, found, limits)
+        own = misfit if left is right else None
+        errors = _residuals(operand, goal, forward, backward, found, limits, own)
     else:
         errors = _distances(backend, images, left, values)
     if left is not right:
-        others = _residuals(operand, goal, backward, forward, Solution(right, values, left), limits)
+        misfit = misfit and misfit._replace(weights=misfit.weights / values)
+        turned = Solution(right, values, left)
+        others = _residuals(operand, goal, backward, forward, turned, limits, misfit)
         errors = backend.xp.maximum(errors, others)
     require_residuals(errors, limits)
     _both_orthonormal(backend, goal, found, contract.FULL * epsilon(operand.dtype))
@@ -172,12 +182,17 @@ def leading(
     return found._replace(residual=max(residual, LEAST_SEEN * epsilon(operand.dtype)))
 
 
-def right_only(operand: Operand, goal: Goal, squares: Array, right: Array) -> Solution:
+def right_only(
+    operand: Operand, goal: Goal, squares: Array, right: Array, misfit: Misfit
+) -> Solution:
     """Check descending host values σ² and their right vectors against AᴴA, without forming U."""
     backend, right = operand.backend, right.astype(operand.dtype, copy=False)
     limits = contract.allowed_squared(squares, squares[0], goal.tol, operand.dtype)
     pairs, apply = Solution(right, backend.put(squares), right), operand.normal_times
-    errors = backend.get(_residuals(operand, goal, apply, apply, pairs, backend.put(limits)))
+    misfit = misfit.of(backend, right)
+    errors = backend.get(
+        _residuals(operand, goal, apply, apply, pairs, backend.put(limits), misfit)
+    )
     require_residuals(errors, limits)
     orthonormal(backend, goal, right, contract.FULL * epsilon(operand.dtype))
     values = backend.put(np.sqrt(np.maximum(squares, 0)))
@@ -214,17 +229,27 @@ def _residuals(
     reverse: Callable[[Array], Array],
     found: Solution,
     limits: Array,
+    misfit: Misfit | None,
 ) -> Array:
-    """The column norms of apply(right) - left·diag(values). `reverse` is the adjoint of `apply`."""
+    """The column norms of apply(right) - left·diag(values). `reverse` is the adjoint of `apply`.
+
+    Probes need only measure how far that is from `misfit`, so they seldom leave a doubt.
+    """
     backend, (left, values, right, _) = operand.backend, found
     assert left is not None and right is not None
     spare = operand.source.spare_bytes
-    if len(values) <= PROBES or (len(values) <= EXACT_WIDTH and 2 * left.nbytes <= spare):
+    most = EXACT_WIDTH if misfit is None or backend.queues_work else PROBES
+    if len(values) <= PROBES or (len(values) <= most and 2 * left.nbytes <= spare):
         return _distances(backend, apply(right), left, values)
     z = probes(backend, goal, len(left), right.dtype)
     seen = backend.inner(right, reverse(z)) - values[:, None] * backend.inner(left, z)
-    errors = (column_norms(seen.T) / PROBES**0.5).astype(np.float64)
-    doubtful = backend.xp.flatnonzero(~(errors * DOUBT <= limits))
+    known: Array = 0
+    if misfit is not None:
+        seen = seen - adjoint(misfit.weights) @ backend.inner(misfit.directions, z)
+        known = column_norms(misfit.weights)
+    unknown = (column_norms(seen.T) / PROBES**0.5).astype(np.float64)
+    errors = known + unknown
+    doubtful = backend.xp.flatnonzero(~(known / MARGIN + unknown * DOUBT <= limits))
     at_once = len(values) * spare / (3 * (left.nbytes + right.nbytes))
     for part in slabs(len(doubtful), int(min(max(at_once, 16), len(values)))):
         some = doubtful[part]

@@ -120,7 +120,7 @@ def _by_iteration(operand: Operand, goal: Goal, gram: Array, count: int) -> tupl
         return np.maximum(limits / 8, eps * top)
 
     rng = np.random.default_rng(goal.seed)
-    apply, width = krylov.multiplier(backend, gram), backend.krylov_width(gram.dtype)
+    apply, width = krylov.multiplier(backend, gram), backend.width
     search = krylov.Search(backend, apply, size, gram.dtype, width, rng, backend.queues_work)
     if size < LARGE:
         search.patience = size / COLUMNS_PER_STEP

@@ -11,7 +11,7 @@ from gpusvd.arrays import TINY, Array, DType, epsilon, squared, wide_type
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.solvers.lanczos import Lanczos, Operator
-from gpusvd.solvers.types import Which
+from gpusvd.solvers.types import Misfit, Which
 
 #: The residuals to reach, from the wanted values, the largest magnitude and the rounding scales.
 Targets = Callable[[Array, float, Array], Array]
@@ -21,7 +21,7 @@ MOST_STEPS = 5000
 STEPS_PER_GROWTH = 96
 MOST_GROWTH = 3
 # A basis with more entries than this is kept in the operator's precision, not in double.
-WIDE_ENTRIES = 1 << 20
+WIDE_ENTRIES = 1 << 18
 # What a step holds beside the basis, for each of its rows, in bytes.
 STEP_BYTES = 900
 # One eigenvector holds a share of the random start that is 1 on average, and seldom above this.
@@ -29,6 +29,9 @@ LONE_SHARE = 4
 SAMPLE_WIDTH = 8
 # In units of ε·‖A‖: the residual below which rounding keeps a cluster from being searched.
 CLUSTER_FLOOR = 8
+# One start vector may hold little of the largest value's, which then leaves a faint trace in the
+# residual. So it goes on until that is this many times smaller, as far as this floor.
+SINGLE_MARGIN, SINGLE_FLOOR = 1000, 1 / 8
 # A value lies in an even spread unless it is this share of the width beyond it. Finding it then
 # takes about this many times the usual steps.
 BULK_MARGIN, FLAT_STEPS = 0.03, 3
@@ -43,12 +46,15 @@ class Pairs(NamedTuple):
     #: The size of the products that each vector was made from; its rounding is ε times this.
     rounding: Array
     targets: Array
+    misfit: Misfit
 
 
 def basis_size(count: int, width: int, room: float = math.inf) -> int:
     """How many vectors to keep before restarting, if there is room for `room` of them."""
     least = max(count + 4 * width, 3 * count // 2 + 2 * width)
-    return int(max(least, min(room, max(2 * count + 12 * width, 3 * count))))
+    return int(
+        max(least, min(room, max(2 * count + max(12 * width, min(40 * width, 96)), 3 * count)))
+    )
 
 
 def room_for(size: int, itemsize: int, spare_bytes: float) -> float:
@@ -164,13 +170,17 @@ class Search:
             order = np.argsort(-merit(host, which))
             wanted, top = order[:count], float(abs(host).max())
             limits = targets(host[wanted], top, rounding[wanted])
-            excess = float((residuals[wanted] / (limits + TINY)).max())
+            floor = (CLUSTER_FLOOR if width > 1 else SINGLE_FLOOR) * epsilon(self.dtype) * top
+            floor = np.minimum(limits, floor)
+            aims = limits if width > 1 else np.maximum(limits / SINGLE_MARGIN, floor)
+            excess = float((residuals[wanted] / (aims + TINY)).max())
             if excess <= 1:
-                vectors = backend.polish(basis.combine(weights[:, backend.put(wanted)]))
-                floor = np.minimum(limits, CLUSTER_FLOOR * epsilon(self.dtype) * top)
-                strict = np.maximum(limits / self._dilution(vectors, sample), floor)
-                if (excess := float((residuals[wanted] / (strict + TINY)).max())) <= 1:
-                    return Pairs(host[wanted], vectors, top, rounding[wanted], limits)
+                chosen = weights[:, backend.put(wanted)]
+                vectors = backend.polish(basis.combine(chosen))
+                aims = np.maximum(aims / self._dilution(vectors, sample), floor)
+                if (excess := float((residuals[wanted] / (aims + TINY)).max())) <= 1:
+                    misfit = basis.misfit(vectors, chosen)
+                    return Pairs(host[wanted], vectors, top, rounding[wanted], limits, misfit)
                 del vectors
             self._require_hope(progress.record(excess) * weight)
             if basis.full:

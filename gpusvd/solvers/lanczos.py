@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, epsilon, slabs, squared, wide_type
+from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, slabs, squared, wide_type
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
+from gpusvd.solvers.types import Misfit
 
 Operator = Callable[[Array], Array]
 
@@ -94,13 +95,17 @@ class Lanczos:
     def ritz(self) -> tuple[Array, Array, Array, Array]:
         """Ritz values, their vectors' coordinates in Q, residual norms, and rounding scales."""
         values, weights = self.backend.eigh(self.projected[: self.used, : self.used])
-        residuals = squared(self.coupling @ weights[-self.coupling.shape[1] :]).sum(axis=0) ** 0.5
+        residuals = column_norms(self._spill(weights))
         return (
             values,
             weights,
             residuals,
             (self.image_squares[: self.used] @ squared(weights)) ** 0.5,
         )
+
+    def misfit(self, vectors: Array, weights: Array) -> Misfit:
+        """The residuals of the Ritz vectors that have these coordinates."""
+        return Misfit(vectors, self._following().copy(), self._spill(weights))
 
     def bulk(self) -> Array | None:
         """The ends of an even spread of values, if that is all that the last steps have met.
@@ -128,10 +133,10 @@ class Lanczos:
 
     def restart(self, values: Array, weights: Array, capacity: int) -> None:
         """Shrink Q to some of its Ritz vectors, in place."""
-        end, kept, basis = self.first + self.used, len(values), self._basis()
+        kept, basis = len(values), self._basis()
         image_squares = self.image_squares[: self.used] @ squared(weights)
         self.backend.times(Block.of(basis), weights, out=basis[:, :kept])
-        following = self.columns[:, end : end + self.following].copy()
+        following = self._following().copy()
         self.columns[:, self.first + kept : self.first + kept + self.following] = following
         self._allocate(capacity)
         self.projected[:kept, :kept] = self.backend.xp.diag(values)
@@ -140,6 +145,13 @@ class Lanczos:
 
     def _basis(self) -> Array:
         return self.columns[:, self.first : self.first + self.used]
+
+    def _following(self) -> Array:
+        return self.columns[:, self.first + self.used :][:, : self.following]
+
+    def _spill(self, weights: Array) -> Array:
+        """The coordinates in Q₊ of the images of the vectors with these coordinates in Q."""
+        return self.coupling @ weights[-self.coupling.shape[1] :]
 
     def _project(self, block: Array, known: Array) -> Array:
         """Take the known columns out of a block, in place, and return their weights."""
@@ -188,6 +200,10 @@ class Lanczos:
     ) -> tuple[Array, Array | None]:
         """A basis of the block, and the block's coordinates in it if they came at no cost."""
         backend, count, dtype = self.backend, self.following, block.dtype
+        if block.shape[1] == 1 and removed is not None:
+            length = backend.get(adjoint(block) @ block).real ** 0.5
+            if removed + TINY**0.5 < length[0, 0] ** 2 < np.inf:
+                return block / length[0, 0], length
         for attempt in range(12):
             # The matrix is tiny, and a decision hangs on it, so the host does this on any backend.
             gram = backend.get(backend.inner(block, block, exact=True))

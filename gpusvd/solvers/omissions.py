@@ -92,13 +92,19 @@ class Sketch:
 
 
 def by_iteration(
-    operand: Operand, goal: Goal, apply: Operator, right: Array, most: float, steps: int
+    operand: Operand,
+    goal: Goal,
+    apply: Operator,
+    right: Array,
+    most: float,
+    steps: int,
+    width: int = check.PROBES,
 ) -> None:
     """Take Lanczos steps outside `right`, from a new start. No Ritz value may pass `most`."""
     backend, rng = operand.backend, np.random.default_rng(goal.seed)
     for blind in (backend.queues_work and not operand.source.is_slow, False):
-        start = check.probes(backend, goal, len(right), right.dtype)
-        basis = Lanczos(backend, apply, right, start, steps * check.PROBES, rng, blind)
+        start = check.probes(backend, goal, len(right), right.dtype, width)
+        basis = Lanczos(backend, apply, right, start, steps * width, rng, blind)
         for _ in range(steps):
             if not basis.exhausted:
                 basis.step()

@@ -8,12 +8,14 @@ import numpy as np
 
 from gpusvd.arrays import TINY, Array, epsilon, real_type, wide_type
 from gpusvd.errors import RouteError
-from gpusvd.operands import Dense, Operand
+from gpusvd.operands import Operand
 from gpusvd.solvers import check, contract, omissions, ritz
+from gpusvd.solvers.holding import held_if_asked, operator_of
+from gpusvd.solvers.keeping import Keeper
 from gpusvd.solvers.krylov import Search, merit, usual_steps
 from gpusvd.solvers.lanczos import Operator
 from gpusvd.solvers.tall import any_shape
-from gpusvd.solvers.types import Goal, Solution
+from gpusvd.solvers.types import Goal, Misfit, Solution
 
 # The share of the contract that the iteration aims at. The rest is for rounding.
 AIM = 0.5
@@ -21,9 +23,6 @@ AIM = 0.5
 # largest σ² are set aside, and the search goes on without them.
 LEVEL = 1e-2
 FIRST_GUESS = 16
-# In single precision the last of this many values crowd within the tolerance. A narrow block would
-# take them for copies, and start again.
-MANY, WIDTH_FOR_MANY = 64, 16
 # A search in single precision finds this many pairs more than are wanted. If the last is clearly
 # apart from the wanted ones, in units of its ε·‖A‖, then its rounding has hidden none of those.
 EXTRA_PAIRS = 8
@@ -34,14 +33,19 @@ GUARD_STEPS = 3
 LARGE_ENTRIES = 1 << 24
 STEPS_PER_GUARD_STEP = 24
 MOST_GUARD_STEPS = 6
+# The same with one vector, whose passes are cheap.
+SINGLE_GUARD_STEPS = 6
 
 
+@held_if_asked
 @any_shape
 def svd(operand: Operand, goal: Goal) -> Solution:
     """Leading singular triplets, from the eigenvectors of the fused AᴴA."""
-    sketch = omissions.Sketch(operand, operand.normal_times)
+    keeper = Keeper(operand, goal.pace.kept) if goal.pace.kept else None
+    apply = keeper.normal_times if keeper else operator_of(operand, goal, normal=True)
+    sketch = omissions.Sketch(operand, apply)
     search = _search(operand, goal, sketch)
-    squares, right = _wanted_pairs(operand, goal, search)
+    squares, right, misfit = _wanted_pairs(operand, goal, search)
     values = np.sqrt(np.sort(np.maximum(squares, 0))[::-1])
     if len(values) < operand.shape[1]:
         _require_none_missed(operand, goal, Solution(None, values, right), sketch, search.steps)
@@ -50,17 +54,19 @@ def svd(operand: Operand, goal: Goal) -> Solution:
     if not goal.left and (np.diff(squares) <= 0).all():
         # U can be far larger than the data, so it is formed only if this check cannot tell.
         with suppress(RouteError):
-            return check.right_only(operand, goal, squares, right)
-    return ritz.triplets(operand, goal, right, operand.backend.put(values))
+            return check.right_only(operand, goal, squares, right, misfit)
+    return ritz.triplets(
+        operand, goal, right, operand.backend.put(values), misfit, keeper.times if keeper else None
+    )
 
 
-def _wanted_pairs(operand: Operand, goal: Goal, search: Search) -> tuple[Array, Array]:
+def _wanted_pairs(operand: Operand, goal: Goal, search: Search) -> tuple[Array, Array, Misfit]:
     """The σ², on the host, and the V that the goal keeps."""
     most = goal.k or operand.shape[1]
     count = most if goal.share is None else min(FIRST_GUESS, most)
     while True:
         start = _rough_start(operand, goal, count, lambda rough: rough.normal_times)
-        squares, right = _right_vectors(search, goal, count, operand.shape[0], start)
+        squares, right, misfit = _right_vectors(search, goal, count, operand.shape[0], start)
         if goal.share is None or count == most:
             break
         if (missing := goal.share * operand.scaling.norm**2 - squares.sum()) <= 0:
@@ -74,7 +80,7 @@ def _wanted_pairs(operand: Operand, goal: Goal, search: Search) -> tuple[Array, 
             )
     if goal.share is not None:
         count = contract.count_for_share(goal, squares, operand.scaling.norm)
-    return squares[:count], right[:, :count]
+    return squares[:count], right[:, :count], misfit
 
 
 def _require_none_missed(
@@ -82,6 +88,11 @@ def _require_none_missed(
 ) -> None:
     """`found` has its values on the host."""
     top, most = float(found.values[0]) ** 2, omissions.ceiling(operand, goal, found.values)
+    if goal.pace.width == 1:
+        omissions.by_iteration(
+            operand, goal, sketch.apply, found.right, most, SINGLE_GUARD_STEPS, 1
+        )
+        return
     sketch.require_below(found.right, top, most)
     is_large = operand.source.is_slow or math.prod(operand.shape) > LARGE_ENTRIES
     if steps := _guard_steps(steps_taken, 0 if is_large else GUARD_STEPS):
@@ -90,6 +101,7 @@ def _require_none_missed(
         second.require_below(found.right, top, most)
 
 
+@held_if_asked
 def eigh(operand: Operand, goal: Goal) -> Solution:
     """The wanted eigenpairs of a Hermitian operand, ascending."""
     backend, dtype = operand.backend, operand.dtype
@@ -99,17 +111,20 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
 
     count = goal.k or operand.shape[0]
     start = _rough_start(operand, goal, count, lambda rough: rough.times)
-    search = _search(operand, goal, operand.times)
+    search = _search(operand, goal, operator_of(operand, goal, normal=False))
     pairs = search.leading(count, goal.which, targets, start=start)
     order = np.argsort(pairs.values)
     values = backend.put(pairs.values[order].astype(real_type(dtype)))
     vectors = pairs.vectors[:, backend.put(order)].astype(dtype)
-    found = check.leading(operand, goal, Solution(vectors, values, vectors), pairs.top)
+    found = Solution(vectors, values, vectors)
+    found = check.leading(operand, goal, found, pairs.top, misfit=pairs.misfit)
     if count < operand.shape[0]:
         slack = contract.allowed(pairs.values, pairs.top, goal.tol, dtype)
         most = merit(pairs.values, goal.which).min() + 2 * np.linalg.norm(slack)
-        steps = _guard_steps(search.steps, GUARD_STEPS)
-        omissions.by_iteration(operand, goal, operand.times, vectors, most, steps)
+        steps, width = _guard_steps(search.steps, GUARD_STEPS), check.PROBES
+        if search.width == 1:
+            steps, width = SINGLE_GUARD_STEPS, 1
+        omissions.by_iteration(operand, goal, search.apply, vectors, most, steps, width)
     return found._replace(values=values.astype(float) / operand.gain)
 
 
@@ -119,21 +134,18 @@ def _guard_steps(steps_taken: int, least: int) -> int:
 
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
     rng = np.random.default_rng(goal.seed)
-    size, width, spare = operand.shape[1], operand.source.krylov_width(), operand.source.spare_bytes
-    if type(operand.source) is Dense and operand.dtype == np.float32 and (goal.k or 0) >= MANY:
-        width = max(width, WIDTH_FOR_MANY)
     return Search(
         operand.backend,
         apply,
-        size,
+        operand.shape[1],
         operand.dtype,
-        width,
+        goal.pace.width,
         rng,
         # Waiting costs nothing beside a slow pass, and a spoilt basis would cost several.
         operand.backend.queues_work and not operand.source.is_slow,
         goal.patience,
         goal.step_work,
-        spare,
+        operand.source.spare_bytes,
     )
 
 
@@ -159,7 +171,7 @@ def _rough_start(
 
 def _right_vectors(
     search: Search, goal: Goal, count: int, rows: int, start: Array | None
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Misfit]:
     """The leading σ², on the host, and V, found level by level where σ spans a wide range."""
     xp, dtype, wide = search.backend.xp, search.dtype, wide_type(search.dtype)
     squares, right = np.zeros(0), xp.zeros((search.size, 0), search.basis_type(count))
@@ -188,4 +200,4 @@ def _right_vectors(
         _, kept = judge(pairs.values, pairs.top, pairs.rounding)
         squares = np.concatenate([squares, pairs.values[:kept]])
         right = xp.concatenate([right, pairs.vectors[:, :kept]], axis=1)
-    return squares, right
+    return squares, right, pairs.misfit

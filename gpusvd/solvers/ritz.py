@@ -4,7 +4,7 @@ The columns of A·V are nearly orthogonal, whatever their lengths. So Cholesky Q
 matrix products, is stable on them, and R is diagonal except among the smallest values.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import check, contract, signs
-from gpusvd.solvers.types import Goal, Solution
+from gpusvd.solvers.types import Goal, Misfit, Solution
 
 # In units of ε: the part of the contract that rounding may take where it saves work.
 SPARE = 30
@@ -25,32 +25,48 @@ LEAST_PROGRESS = 0.99
 BUDGET_SHARE = 0.5
 
 
-def triplets(operand: Operand, goal: Goal, right: Array, estimates: Array) -> Solution:
-    """The best triplets in the span of the orthonormal `right`, whose σ are about `estimates`."""
+def triplets(
+    operand: Operand,
+    goal: Goal,
+    right: Array,
+    estimates: Array,
+    misfit: Misfit | None = None,
+    times: Callable[[Array], Array] | None = None,
+) -> Solution:
+    """The best triplets in the span of the orthonormal `right`, whose σ are about `estimates`.
+
+    `times` stands in for the pass that forms A·right.
+    """
     backend, eps, top = operand.backend, epsilon(operand.dtype), float(estimates[0])
-    product, lengths, right, _ = _normalised(operand, goal, right, estimates, top)
+    product, lengths, right, _ = _normalised(operand, goal, right, estimates, top, times)
     assert product is not None
     budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
     room = 4 * product.nbytes <= operand.source.spare_bytes
     if goal.k is None or 8 * len(lengths) > len(right) or not room:
         found = _extract(backend, Solution(product, lengths, right), budget)
-        return _checked(operand, goal, found)
+        return _checked(operand, goal, found, None, misfit)
     # For a few vectors, the check is better off with a copy of A·V than with another pass.
     start = Solution(product.copy(), lengths, right.copy())
     found = _extract(backend, start, budget)
     rotation = lengths[:, None] * backend.inner(right, found.right)
-    return _checked(operand, goal, found, backend.matmul(product, rotation.astype(product.dtype)))
+    images = backend.matmul(product, rotation.astype(product.dtype))
+    return _checked(operand, goal, found, images, misfit)
 
 
 def _normalised(
-    operand: Operand, goal: Goal, right: Array, estimates: Array, top: float
+    operand: Operand,
+    goal: Goal,
+    right: Array,
+    estimates: Array,
+    top: float,
+    times: Callable[[Array], Array] | None = None,
 ) -> Solution:
     """A·right as columns of about unit length, times their lengths."""
     xp, eps = operand.backend.xp, epsilon(operand.dtype)
     lengths = xp.maximum(estimates, eps**0.5 * top or 1.0).astype(real_type(right.dtype))
     # Signs that are settled now need no pass over U later.
     right = right * signs.phases(xp, right)
-    start = Solution(operand.times(right / lengths), lengths, right)
+    start = Solution((times or operand.times)(right / lengths), lengths, right)
     _separate_small_columns(operand.backend, goal, start, top)
     return start
 
@@ -79,14 +95,14 @@ def _is_identity(backend: Backend, gram: Array, limit: float) -> bool:
 
 
 def _checked(
-    operand: Operand, goal: Goal, found: Solution, images: Array | None = None
+    operand: Operand, goal: Goal, found: Solution, images: Array | None, misfit: Misfit | None
 ) -> Solution:
     assert found.right is not None
     dtype, backend = operand.dtype, operand.backend
     values, right = found.values.astype(real_type(dtype)), found.right.astype(dtype, copy=False)
     found = Solution(found.left, values, right)
     if goal.k is not None:
-        return check.leading(operand, goal, found, float(values[0]), images)
+        return check.leading(operand, goal, found, float(values[0]), images, misfit)
 
     def times(z: Array | None) -> Array:
         if z is None and operand.gain == 1:

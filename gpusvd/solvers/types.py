@@ -11,6 +11,17 @@ Which = Literal["largest", "smallest", "magnitude"]
 Precision = Literal["own", "single", "double"]
 
 
+class Pace(NamedTuple):
+    """How an iteration is to run."""
+
+    #: How many vectors a pass multiplies.
+    width: int = 8
+    #: Whether to hold the centred matrix as one array. A width of 1 needs that.
+    holds: bool = False
+    #: How many of the products A·q to keep, to make U from.
+    kept: int = 0
+
+
 class Goal(NamedTuple):
     """The part of a decomposition that is wanted, and how accurately."""
 
@@ -34,11 +45,25 @@ class Goal(NamedTuple):
     #: What one such pass is taken to cost, in flops.
     step_work: float = math.inf
     precision: Precision = "own"
+    pace: Pace = Pace()
 
     @property
     def is_last(self) -> bool:
         """Whether no route is left to hand over to."""
         return math.isinf(self.patience)
+
+
+class Misfit(NamedTuple):
+    """What an iteration expects the residuals of its vectors to be: directions·weights."""
+
+    vectors: Array
+    #: A few orthonormal columns.
+    directions: Array
+    weights: Array
+
+    def of(self, backend: Backend, vectors: Array) -> "Misfit":
+        """The same for combinations of its vectors."""
+        return Misfit(vectors, self.directions, self.weights @ backend.inner(self.vectors, vectors))
 
 
 class Solution(NamedTuple):

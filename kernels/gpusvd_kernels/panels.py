@@ -15,6 +15,8 @@ from gpusvd_kernels.tile import REGISTERS, add_outer, add_tile, transpose_square
 # Where prefetching has got to: the address, the end of its run, and the fixed advance per step,
 # length of a run and distance between runs, all in bytes.
 Cursor = tuple[int, int, int, int, int]
+# Rows that are packed side by side. Many more would evict each other from the cache.
+GROUP = 16
 
 
 @inline
@@ -31,6 +33,26 @@ def _read(source: Source, line: int, place: int, count: int, like: Any) -> Any:
         return v.fma(x, v.splat(source.factor[line], like), v.splat(source.rest[line], like))
     x -= v.load(source.shift, place, like)
     return v.fma(x, v.load(source.factor, place, like), v.load(source.rest, place, like))
+
+
+@inline
+def _pack_whole_panels(source: Source, top: int, height: int, packed: Array, depth: int) -> int:
+    """Pack contiguous rows with their columns' terms in registers. Returns the columns done."""
+    if source.step != 1 or source.per_line or len(source.shift) == 0:
+        return 0
+    like = v.zeros(packed, REGISTERS)
+    width = v.lanes(like)
+    whole: int = source.columns - source.columns % width
+    for first in range(0, height, GROUP):
+        for left in range(0, whole, width):
+            shift, factor = v.load(source.shift, left, like), v.load(source.factor, left, like)
+            rest = v.load(source.rest, left, like)
+            for row in range(first, min(first + GROUP, height)):
+                x = v.load(
+                    source.values, source.origin + (top + row) * source.line_step + left, like
+                )
+                v.store(packed, left * (depth + 1) + row * width, v.fma(x - shift, factor, rest))
+    return whole
 
 
 @inline
@@ -51,8 +73,9 @@ def pack(source: Source, top: int, height: int, packed: Array, depth: int) -> No
                 at = corner + row * width
                 transpose_square(packed, at, width, packed, at, width)
     else:
+        whole = _pack_whole_panels(source, top, height, packed, depth)
         for row in range(height):
-            for left in range(0, source.columns, width):
+            for left in range(whole, source.columns, width):
                 for i in range(REGISTERS):
                     column = left + i * lanes
                     x = like

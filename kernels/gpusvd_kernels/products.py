@@ -103,9 +103,9 @@ def _sweep(
     tall: Array,
     out: Array,
 ) -> None:
-    """Form rows of A·right, or take them from `tall`; add Aᵀ·them to `out`, or put them in `tall`.
+    """Form rows of A·right and put them in `tall`, or else take them from it; add Aᵀ·them to `out`.
 
-    An empty `right` or `out` chooses the second. `readable` is a read-only view of `packed`, and
+    An empty array leaves out its step. `readable` is a read-only view of `packed`, and
     the source's values if they can be multiplied where they are, or else nothing.
     """
     span, columns = len(middle) // depth, len(packed) // (depth + 1)
@@ -114,8 +114,8 @@ def _sweep(
     for top in range(start, stop, depth):
         height = min(depth, stop - top)
         # In place, whole tiles reach into the following rows, so the last rows are always packed.
-        if (top + depth) * source.columns + width <= len(readable[1]):
-            rows = (readable[1], top * source.columns, source.columns, 1, height, columns)
+        if (top + depth - 1) * source.line_step + columns <= len(readable[1]) > 0:
+            rows = (readable[1], top * source.line_step, source.line_step, 1, height, columns)
         else:
             pack(source, top, height, packed, depth)
             rows = (readable[0], 0, width, depth + 1, height, columns)
@@ -128,7 +128,7 @@ def _sweep(
                     middle[row * span + j] = tall[top + row, j]
         if len(out):
             _add_adjoint(rows, middle, span, out, cursor)
-        else:
+        if len(right) and len(tall):
             _write_rows(middle, span, tall, top, height)
 
 
@@ -136,7 +136,7 @@ def _depth(source: Source) -> int:
     """Rows to pack at once: few enough to stay in cache, yet whole cache lines of each column."""
     fit = PACKED_BYTES // (source.columns * source.shift.itemsize)
     run = max(RUN_BYTES // source.shift.itemsize, 64 // source.values.itemsize)
-    least = run if source.by_columns else 16
+    least = run if source.by_columns else 16 if fit >= 8 else 2 * ROWS
     return min(max(least, min(256, fit // 16 * 16)), round_up(source.rows, 16))
 
 
@@ -156,20 +156,26 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def _run(source: Source, right: Array | None, tall: Array | None, threads: int) -> Array:
-    """Run `_sweep` over all rows; its `out` is wanted unless both arrays are given."""
+def _needs_packing(source: Source, right: Array | None) -> bool:
+    is_plain = source.values.dtype == source.shift.dtype and len(source.shift) == 0
+    in_rows = not source.by_columns and source.step == 1 and source.line_step >= source.columns
+    # A last step would take what follows the row times zero, and so a NaN there too.
+    overruns = right is not None and source.columns % (2 * PACE) > 0
+    return not (is_plain and in_rows) or overruns
+
+
+def _run(
+    source: Source, right: Array | None, tall: Array | None, threads: int, summed: bool = True
+) -> Array:
+    """Run `_sweep` over all rows. Returns its `out` if that is `summed`, or else `tall`."""
     dtype, depth = source.shift.dtype, _depth(source)
     width = panel_width(dtype)
     count = next(array.shape[1] for array in (right, tall) if array is not None)
     columns, span = round_up(source.columns, width), round_up(count, max(width // 2, ROWS))
     strips = aligned(0, dtype) if right is None else _paired(right, columns, span, dtype)
-    sums = columns * span if right is None or tall is None else 0
+    sums = columns * span * summed
     rows = np.empty((0, 0), dtype) if tall is None else tall
-    plain = source.values.dtype == dtype and len(source.shift) == 0 and not source.by_columns
-    plain = plain and (source.line_step, source.step) == (source.columns, 1)
-    # A last step would take the start of the next row times zero, and so its NaN too.
-    plain = plain and (sums > 0 or source.columns % (2 * PACE) == 0)
-    in_place = source.values if plain else _read_only(np.empty(0, dtype))
+    in_place = _read_only(np.empty(0, dtype)) if _needs_packing(source, right) else source.values
 
     @cache
     def buffers(_thread: int) -> tuple[Array, Array]:
@@ -191,7 +197,8 @@ def _run(source: Source, right: Array | None, tall: Array | None, threads: int) 
 
 def times(source: Source, right: Array, threads: int) -> Array:
     """A·right, in the source's working precision."""
-    return _run(source, right, np.empty((source.rows, right.shape[1]), source.shift.dtype), threads)
+    tall = np.empty((source.rows, right.shape[1]), source.shift.dtype)
+    return _run(source, right, tall, threads, summed=False)
 
 
 def transpose_times(source: Source, left: Array, threads: int) -> Array:
@@ -199,6 +206,6 @@ def transpose_times(source: Source, left: Array, threads: int) -> Array:
     return _run(source, None, np.require(left, source.shift.dtype, ["C", "W"]), threads)
 
 
-def normal_times(source: Source, right: Array, threads: int) -> Array:
-    """Aᵀ·(A·right), in float64."""
-    return _run(source, right, None, threads)
+def normal_times(source: Source, right: Array, threads: int, product: Array | None = None) -> Array:
+    """Aᵀ·(A·right), in float64. A·right goes into `product`, which must be contiguous by rows."""
+    return _run(source, right, product, threads)

@@ -21,6 +21,7 @@ def eager(monkeypatch):
     """Makes `auto` send small jobs to the card."""
     slow = machine.cpu(2, 1e12)._replace(single_rate=1e6, double_rate=1e6)
     monkeypatch.setattr(planner, "SMALL_ENTRIES", 0)
+    monkeypatch.setattr(planner, "QUICK_ENTRIES", 0)
     monkeypatch.setattr(machine, "this_cpu", lambda: slow)
 
 

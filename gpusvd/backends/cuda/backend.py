@@ -99,9 +99,6 @@ class Cuda(Backend):
         size = min(self.slab_bytes, PINNED_BYTES)
         return transfer.stream(host, max(1, size * len(host) // host.nbytes))
 
-    def krylov_width(self, dtype: DType) -> int:
-        return self.width
-
     def members_at_once(self, member_bytes: int) -> int:
         return max(1, min(self.slab_bytes // 2 // member_bytes, MOST_MEMBERS))
 
@@ -156,10 +153,10 @@ class Cuda(Backend):
             return sparse_products.adjoint_times(self, block, left)
         return super().adjoint_times(block, left)
 
-    def normal_times(self, block: Block, right: Array) -> Array:
+    def normal_times(self, block: Block, right: Array, product: Array | None = None) -> Array:
         if isinstance(block.data, Sparse):
             return sparse_products.normal_times(self, block, right)
-        return super().normal_times(block, right)
+        return super().normal_times(block, right, product)
 
     def _slab_rows(self, block: Block, width: int) -> int:
         # Launches cost time, so slabs are as long as memory allows. `_slab_inner` splits sums.

@@ -1,0 +1,153 @@
+"""The iteration's ways to save work: one vector, a narrow block, a held copy, kept products."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import gpusvd
+from gpusvd.backends import cpu
+from gpusvd.comparison import matrices
+from gpusvd.comparison.accuracy import leading_errors, standardised
+from gpusvd.dispatch import pacing, planner
+from gpusvd.solvers import keeping, krylov
+from tests.test_check import corrupt, in_iteration, missed
+
+HOW = {"method": "randomized", "backend": "cpu"}
+HARMONIC = matrices.spectrum("harmonic", 300)
+
+
+def pace_of(a, task="svd", **how):
+    return gpusvd.plan(a, task, **HOW, **how).routes[0].pace
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small matrices get the narrow block, the kept products and the kernels of large ones."""
+    for name, value in {"CACHED_ENTRIES": 0, "LONG_PASS_BYTES": 0, "KEPT_SHARE": 1}.items():
+        monkeypatch.setattr(pacing, name, value)
+    monkeypatch.setattr(pacing, "_has_wide_vectors", lambda: False)
+    for name, value in {"KERNEL_ENTRIES": 0, "MANY_COLUMNS": 0, "TURNED_ROWS": 150}.items():
+        monkeypatch.setattr(cpu, name, value)
+    planner.choose.cache_clear()
+    yield
+    planner.choose.cache_clear()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("layout", [np.asarray, np.transpose, lambda a: a[::-1, ::-1]])
+@pytest.mark.parametrize("size", [1, 1e-30, 1e30])
+def test_one_vector_finds_the_first_triplet(dtype, layout, size):
+    a = layout(matrices.with_singular_values((400, 300), HARMONIC * size, dtype))
+    assert pace_of(a, k=1).width == 1
+    found = gpusvd.svd(a, k=1, **HOW)
+    assert leading_errors(a, *found).share_of_contract <= 1
+    np.testing.assert_allclose(found.S, [size], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("which", "value"), [("largest", 1), ("smallest", -2), ("magnitude", -2)])
+def test_one_vector_finds_either_end(which, value):
+    a = matrices.with_eigenvalues(np.linspace(-2, 1, 200), "float64")
+    assert pace_of(a, "eigh", k=1).width == 1
+    np.testing.assert_allclose(gpusvd.eigvalsh(a, k=1, which=which, **HOW), [value])
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", 3e-4), ("float64", 3e-6)])
+@pytest.mark.parametrize("ties", [1, 100])
+def test_one_vector_tells_a_near_tie_whatever_its_start(dtype, gap, ties):
+    values = np.concatenate([[1 + gap], np.ones(ties), HARMONIC[1 : 150 - ties]])
+    a = matrices.with_singular_values((150, 150), values, dtype)
+    found = [gpusvd.svdvals(a, k=1, seed=seed, **HOW)[0] for seed in range(60)]
+    np.testing.assert_allclose(found, 1 + gap, rtol=gap / 10)
+
+
+@pytest.mark.parametrize("solve", [gpusvd.svd, gpusvd.eigh])
+def test_one_vector_is_guarded_too(monkeypatch, solve):
+    in_iteration(monkeypatch, missed)
+    with pytest.raises(gpusvd.ConvergenceError, match="left out"):
+        solve(matrices.with_eigenvalues(HARMONIC, "float64"), k=1, **HOW)
+
+
+def test_a_tolerance_that_long_sums_would_miss_takes_a_block():
+    a = np.full((5000, 40), 0.1, "float32")
+    assert pace_of(a, k=1, tol=1e-7).width > 1
+    for tol in (1e-7, None):
+        assert leading_errors(a, *gpusvd.svd(a, k=1, tol=tol, **HOW)).share_of_contract <= 1
+
+
+@pytest.mark.parametrize("k", [1, 4])
+@pytest.mark.parametrize("shape", [(400, 300), (300, 400)])
+def test_a_held_copy_is_centred_and_scaled(k, shape):
+    x = matrices.with_singular_values(shape, 100 * HARMONIC, "float32") + np.float32(1e3)
+    assert pace_of(x, "pca", k=k).holds
+    model = gpusvd.pca(x, k, scale=True, **HOW)
+    exact = standardised(x)
+    exact /= exact.std(axis=0, ddof=1)
+    np.testing.assert_allclose(model.singular_values, np.linalg.svdvals(exact)[:k], rtol=1e-5)
+
+
+def test_a_gap_is_named_where_it_lies_in_a_held_matrix():
+    a = np.ones((30, 50))
+    a[3, 41] = np.nan
+    with pytest.raises(gpusvd.InputError, match="row 3, column 41"):
+        gpusvd.svd(a, k=1, **HOW)
+
+
+def test_a_budget_forbids_the_copy():
+    x = matrices.with_singular_values((40_000, 50), HARMONIC[:50], "float64")
+    tracemalloc.start()
+    gpusvd.pca(x, 1, memory="8MB", **HOW)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6 < x.nbytes
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("order", "CF")
+def test_kept_products_save_a_pass(as_if_large, monkeypatch, dtype, order):
+    a = np.asarray(matrices.with_singular_values((400, 300), HARMONIC, dtype), order=order)
+    found = gpusvd.svd(a, k=12, **HOW)
+    assert leading_errors(a, *found).share_of_contract <= 1
+    np.testing.assert_allclose(found.S, HARMONIC[:12], rtol=1e-5)
+    monkeypatch.setattr(keeping, "STRAY", 0)
+    assert gpusvd.svd(a, k=12, **HOW).report.passes == found.report.passes + 1
+
+
+@pytest.mark.parametrize("spectrum", ["even", "kappa-1e12", "rank-5", "repeated"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_kept_products_on_spectra_that_restart_or_deflate(as_if_large, spectrum, dtype):
+    values = matrices.spectrum(spectrum, 300)
+    a = matrices.with_singular_values((300, 400), values, dtype)
+    found = gpusvd.svd(a, k=30, **HOW)
+    assert leading_errors(a, *found).share_of_contract <= 1
+    np.testing.assert_allclose(found.S, values[:30], rtol=1e-5, atol=50 * np.finfo(dtype).eps)
+
+
+def test_kept_products_of_a_wide_weighted_pca(as_if_large):
+    x = matrices.with_singular_values((300, 400), HARMONIC, "float64") + 5
+    weights = np.arange(300) % 3 + 1
+    assert pace_of(x, "pca", k=5).kept
+    exact = np.linalg.svdvals(standardised(np.repeat(x, weights, axis=0)))[:5]
+    np.testing.assert_allclose(gpusvd.pca(x, 5, weights=weights, **HOW).singular_values, exact)
+
+
+def test_a_narrow_block_finds_a_value_above_a_cluster(as_if_large):
+    values = np.concatenate([[2, 1 + 1e-5], np.ones(200), HARMONIC[2:100]])
+    a = matrices.with_singular_values((300, 300), values, "float64")
+    assert pace_of(a, k=2).width == 4
+    found = [gpusvd.svdvals(a, k=2, seed=seed, **HOW)[1] for seed in range(20)]
+    np.testing.assert_allclose(found, values[1], rtol=1e-7)
+
+
+@pytest.mark.parametrize("solve", [gpusvd.svd, gpusvd.eigh])
+def test_expected_residuals_are_measured_and_not_trusted(monkeypatch, solve):
+    a = matrices.with_eigenvalues(HARMONIC, "float64")
+
+    def turned(pairs):
+        vectors = pairs.vectors.copy()
+        vectors[:, -1] += 1e-4 * np.linalg.eigh(a).eigenvectors[:, 0]
+        return pairs._replace(vectors=vectors)
+
+    corrupt(monkeypatch, krylov.Search, "leading", turned)
+    with pytest.raises(gpusvd.ConvergenceError, match="residual"):
+        solve(a, k=20, **HOW)
