@@ -191,6 +191,28 @@ def test_a_gram_matrix_that_is_too_large_to_factorize_is_probed(monkeypatch):
         leading("pca", sample("pca", "float64")[0], method="gram")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("shift", [0, -5])
+@pytest.mark.parametrize("fault", [None, *FAULTS])
+def test_a_fault_in_a_part_of_the_eigenpairs_is_mended_by_the_whole(
+    monkeypatch, fault, shift, dtype
+):
+    truth, wholes = matrices.spectrum("harmonic", 160) + shift, []
+
+    def part(a, count, solve=lapack.largest_eigh):
+        w, v = solve(a, count + 1)
+        w, v = fault(w[::-1], v[:, ::-1]) if fault else (w[::-1], v[:, ::-1])
+        return w[:count][::-1].astype(a.real.dtype), v[:, :count][:, ::-1].astype(a.dtype)
+
+    monkeypatch.setattr(lapack, "largest_eigh", part)
+    corrupt(monkeypatch, lapack, "eigh", lambda found: wholes.append(1) or found)
+    w = gpusvd.eigvalsh(
+        matrices.with_eigenvalues(truth, dtype), k=K, method="direct", backend="cpu"
+    )
+    np.testing.assert_allclose(w[::-1], truth[:K], rtol=1e-5)
+    assert len(wholes) == (fault is not None)
+
+
 def test_a_large_matrix_is_guarded_without_another_pass(monkeypatch):
     a, _ = sample("svd", "float32")
     passes = leading("svd", a, method="randomized")[1].passes

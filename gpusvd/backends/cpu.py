@@ -101,6 +101,12 @@ class Cpu(Backend):
         # With a few vectors, BLAS is twice as fast on slabs, which it does not copy first.
         if a.ndim > 2 or (a.size * b.shape[-1] < THREADED_WORK and a.nbytes < 4 * self.slab_bytes):
             return a @ b
+        if a.shape[1] >= 16 * len(a):  # each thread would copy all of b
+
+            def of_part(start: int, stop: int) -> Array:
+                return a[:, start:stop] @ b[start:stop]
+
+            return pool.fold(of_part, operator.iadd, len(b), len(b), pool.thread_count())
         return super().times(Block(a, np.result_type(a, b)), b)
 
     def threads(self, block: Block, width: int) -> int:

@@ -21,9 +21,9 @@ SMALL_WORK = 64**3
 SCIPY_WORK = 128**3
 # Below this, waking BLAS's threads costs more than they give.
 THREADED_WORK = 600**3
-# The same for a few eigenpairs, and for triangles, which take less work. Once woken, the threads
-# spin for 0.1 s, and slow the pool and NumPy's own BLAS.
-PART_WORK, TRIANGLE_WORK = 1200**3, 2000**3
+# The same for triangles, which take less work. Once woken, the threads spin for 0.1 s, and slow
+# the pool and NumPy's own BLAS.
+TRIANGLE_WORK = 2000**3
 # On fewer columns, a blocked QR gains nothing.
 BLOCKED_COLUMNS = 24
 
@@ -55,7 +55,7 @@ def svd(a: Array, full: bool, vectors: bool, driver: int) -> Any:
 
 
 def _svd_by_driver(a: Array, full: bool, vectors: bool, driver: int) -> Any:
-    if vectors and driver == 0 and split.suits(a):
+    if vectors and driver == 0 and split.suits(a, split.SVD_SIZES):
         return split.svd(a)
     with _threads_for(a):
         if driver == 0 and _by_numpy(a):
@@ -82,7 +82,7 @@ def _svd_after_qr(a: Array, vectors: bool) -> Any:
 
 def eigh(a: Array, vectors: bool, driver: int) -> Any:
     """(w, V), or w alone."""
-    if vectors and driver == 0 and split.suits(a):
+    if vectors and driver == 0 and split.suits(a, split.EIGH_SIZES):
         return split.eigh(a)
     with _threads_for(a):
         # NumPy needs no conversion in double precision, and measures as fast as SciPy.
@@ -98,12 +98,17 @@ def eig(a: Array, vectors: bool) -> Any:
         return np.linalg.eig(a) if vectors else np.linalg.eigvals(a)
 
 
+def finds_part(size: int, count: int) -> bool:
+    """Whether so many eigenpairs come sooner than all of them."""
+    return size**3 >= SCIPY_WORK and count <= size // 8
+
+
 def largest_eigh(a: Array, count: int) -> Any:
     """The last `count` pairs of `eigh`, or None if computing all is the better way."""
     size = len(a)
-    if _by_numpy(a) or count > size // 8:
+    if not finds_part(size, count):
         return None
-    with _threads_for(a, PART_WORK):
+    with _threads_for(a):
         wanted = (size - count, size - 1)
         pairs = scipy_linalg().eigh(
             _hermitian_by_columns(a), subset_by_index=wanted, check_finite=False

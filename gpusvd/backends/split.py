@@ -15,14 +15,14 @@ from gpusvd.backends.fortran import available, call
 from gpusvd_kernels import pool
 
 # Smaller matrices do not repay the threads; on larger ones BLAS's own threads do as well.
-SIZES = range(128, 800)
+SVD_SIZES, EIGH_SIZES = range(128, 800), range(128, 600)
 # The workspace sets LAPACK's block size; this one is the fastest at these sizes.
 BLOCK = 16
 
 
-def suits(a: Array) -> bool:
+def suits(a: Array, sizes: range) -> bool:
     """Whether this module is the faster way to decompose a matrix."""
-    fits = a.dtype.kind == "f" and a.shape == (len(a), len(a)) and len(a) in SIZES
+    fits = a.dtype.kind == "f" and a.shape == (len(a), len(a)) and len(a) in sizes
     return fits and pool.thread_count() > 1 and available()
 
 
@@ -37,6 +37,7 @@ def eigh(a: Array) -> tuple[Array, Array]:
     z = np.empty((size, size), dtype, order="F")
     spare, indices = np.empty(1 + size * (size + 4), dtype), np.empty(3 + 5 * size, np.intc)
     room = (spare, len(spare), indices, len(indices))
+    work = np.empty(2 * size * BLOCK, dtype)
     pool.together(
         partial(call, "stedc", dtype, b"I", size, d, e, z, size, *room),
         partial(call, "orgtr", dtype, b"L", size, q, size, tau, work, len(work)),

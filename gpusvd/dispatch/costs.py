@@ -17,12 +17,14 @@ from gpusvd.dispatch.pacing import copied_bytes, pace_for
 from gpusvd.dispatch.request import Request
 from gpusvd.operands.source import spare_bytes
 from gpusvd.operands.stored import BLOCKS_HELD
-from gpusvd.solvers import check, gram, krylov
+from gpusvd.solvers import check, direct, gram, krylov
 from gpusvd.solvers.types import Pace, Precision
 
 # Factors of n³ and n², with and without vectors.
 SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
+# For each entry of the eigenvectors, if only a few are computed.
+PART_WORK = 20_000
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
 QR_WORK = {True: (11, 2000), False: (4, 1000)}
 # How many times longer the QR in NumPy's SVD takes.
@@ -39,7 +41,7 @@ MEMBER_WORK = 250_000
 SPARSE_PENALTY = 3
 # What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
 OPERATOR_ENTRIES = 100
-# Bytes per second of a product with one vector, on one thread.
+# Bytes per second of a product with one vector. In a PCA it has one thread, and is slower.
 CACHE_BANDWIDTH = 60e9
 # Bytes per second from a file, or through a Dask graph.
 FILE_BANDWIDTH = 1.5e9
@@ -120,7 +122,7 @@ class Model:
         products = 2 if self.request.task == "svd" else 1
         if self.width == 1:
             reading = products * self.m * self.n * self.size / CACHE_BANDWIDTH
-            return reading + self.processor.step_seconds / 4
+            return reading * (1 + 0.6 * self.request.center) + self.processor.step_seconds / 3
         seconds = self._pass(2 * products * self.width * 1.25) - self._centring() * self.holds
         return self._step(seconds, self.width)
 
@@ -197,6 +199,11 @@ class Model:
         rate = self.double_rate if in_double or by_numpy else self.rate
         size = self.wide_size if in_double else self.size
         if self.request.task == "eigh":
+            if leading and self.processor.backend == "cpu" and direct.finds_part(n, self.goal):
+                seconds = (
+                    self._eigh_seconds(False, self.rate) + PART_WORK * self.k * n / self.double_rate
+                )
+                return seconds, 4 * n * n * size, self.rate
             return self._eigh_seconds(vectors, rate), (4 if vectors else 1) * n * n * size, rate
         if self.request.task == "eig":  # always in double precision, and mostly complex
             rate = self.double_rate
@@ -262,10 +269,11 @@ class Model:
         memory = self.n * (basis * size + krylov.STEP_BYTES) + 4 * basis**2 * self.wide_size
         memory += int(self._finish_memory()) + self.holds * copied_bytes(self.request)
         memory += (self.m + self.n) * self.kept * self.size
+        # With one vector, the other passes cost about what its steps do.
+        others = 8 * self.iteration_seconds() if self.width == 1 else self._pass(4) + self._finish()
         seconds = (
-            self._pass(4)
-            + krylov.usual_steps(self.k, self.width) * self.iteration_seconds()
-            + self._finish()
+            krylov.usual_steps(self.k, self.width) * self.iteration_seconds()
+            + others
             + self._pass(64) * self.request.center  # for the variance that is left out
         )
         return seconds, memory

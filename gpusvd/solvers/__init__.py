@@ -7,6 +7,10 @@ from gpusvd.solvers.types import Goal, Solution, Which
 
 __all__ = ["SOLVERS", "Goal", "Solution", "Which"]
 
+_LEAST_SQUARES: dict[str, Callable[..., Solution]] = {
+    "direct": least_squares.by_qr,
+    "gram": least_squares.by_gram,
+}
 #: For one matrix. Stacks bypass operands, and go to `stacks.solve`.
 SOLVERS: dict[str, dict[str, Callable[..., Solution]]] = {
     "svd": {
@@ -17,5 +21,5 @@ SOLVERS: dict[str, dict[str, Callable[..., Solution]]] = {
     },
     "eigh": {"direct": direct.eigh, "randomized": randomized.eigh, "jacobi": jacobi.eigh},
     "eig": {"direct": general.eig},
-    "lstsq": {"direct": least_squares.by_qr, "gram": least_squares.by_gram},
+    "lstsq": _LEAST_SQUARES,
 }

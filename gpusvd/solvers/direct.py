@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 import numpy as np
 
 from gpusvd.arrays import Array, adjoint, conjugate, epsilon, wide_type
-from gpusvd.backends import Backend
+from gpusvd.backends import Backend, lapack
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.operands.inputs import Names
@@ -41,9 +41,17 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
     backend, names = operand.backend, operand.source.names
     if goal.k is None:
         return array_eigh(backend, operand.whole(operand.dtype)[0], goal, names)
+    if finds_part(operand.shape[0], goal) and not backend.queues_work:
+        with suppress(RouteError, np.linalg.LinAlgError):
+            return _with_drivers(backend, operand.whole(operand.dtype)[0], goal, names, _top_eigh)
     # In single precision LAPACK can miss the floor of the contract for leading values.
     matrix, _ = operand.whole(wide_type(operand.dtype))
     return _with_drivers(backend, matrix, goal, names, _leading_eigh)
+
+
+def finds_part(size: int, goal: Goal) -> bool:
+    """Whether `eigh` on the CPU computes only the pairs that are wanted."""
+    return goal.which == "largest" and goal.k is not None and lapack.finds_part(size, goal.k)
 
 
 def array_svd(backend: Backend, a: Array, goal: Goal, names: Names | None = None) -> Solution:
@@ -77,8 +85,8 @@ def _with_drivers(
 
 def limit_for(a: Array, goal: Goal) -> float:
     """The contract, or LAPACK's own standard when no route is left to do better."""
-    lapack = contract.LAPACK * max(a.shape[-2:]) if goal.is_last else 0
-    return epsilon(a.dtype) * max(contract.FULL, lapack)
+    ratio = contract.LAPACK * max(a.shape[-2:]) if goal.is_last else 0
+    return epsilon(a.dtype) * max(contract.FULL, ratio)
 
 
 def check_full(backend: Backend, a: Balanced, goal: Goal, found: Solution) -> Solution:
@@ -158,6 +166,19 @@ def _leading_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solu
     with suppress(RouteError) if goal.is_last else nullcontext():
         return ritz.triplets(operand, goal, found.right, found.values)
     return check_full(backend, a, goal, whole).select(slice(len(found.values)))
+
+
+def _top_eigh(backend: Backend, a: Balanced, goal: Goal, _: int) -> Solution:
+    assert goal.k is not None
+    norm, (values, vectors) = float(a.squares) ** 0.5, backend.largest_eigh(a.matrix, goal.k)
+    # The largest magnitude is at least this, and a lower one only makes the check stricter.
+    top = max(float(abs(values).max()), norm / len(a.matrix) ** 0.5)
+    omissions.in_order(values, descending=False)
+    operand = Operand.of_safe(backend, a.matrix, norm)
+    found = check.leading(operand, goal, Solution(vectors, values, vectors), top)
+    most = omissions.eigen_ceiling(operand, goal, values, top)
+    omissions.by_factor(backend, a.matrix, vectors, most, 4 * norm)
+    return found._replace(left=None)
 
 
 def _leading_eigh(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solution:

@@ -96,7 +96,7 @@ def _require_none_missed(operand: Operand, goal: Goal, gram: Array, found: Solut
         apply = krylov.multiplier(backend, gram)
         omissions.by_iteration(operand, goal, apply, found.right, most, GUARD_STEPS)
     else:
-        omissions.in_gram(backend, gram, found.right, most)
+        omissions.by_factor(backend, gram, found.right, most, 2 * gram.diagonal().real.sum())
 
 
 def _leading_pairs(operand: Operand, goal: Goal, gram: Array) -> tuple[Array, Array]:

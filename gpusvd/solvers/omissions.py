@@ -6,7 +6,7 @@ answer. docs/accuracy.md says how large an omission each one sees.
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, epsilon, squared
+from gpusvd.arrays import TINY, Array, adjoint, epsilon, squared, wide_type
 from gpusvd.backends import Backend
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
@@ -26,6 +26,12 @@ def ceiling(operand: Operand, goal: Goal, values: Array) -> float:
     slack = contract.allowed(values, values[0], goal.tol, operand.dtype)
     # The second term is what the vectors' own errors leave outside their span.
     return float((values[-1] + slack[-1]) ** 2 + squared(slack).sum())
+
+
+def eigen_ceiling(operand: Operand, goal: Goal, values: Array, top: float) -> float:
+    """The most that a value's merit may be outside the vectors of these host eigenvalues."""
+    slack = contract.allowed(values, top, goal.tol, operand.dtype)
+    return float(merit(values, goal.which).min() + 2 * np.linalg.norm(slack))
 
 
 def outside(backend: Backend, right: Array, block: Array) -> Array:
@@ -48,17 +54,20 @@ def in_whole(backend: Backend, goal: Goal, a: Array, squares: Array, whole: Solu
     check.full(backend, goal, whole, check.product_with(backend, a), squares, limit)
 
 
-def in_gram(backend: Backend, gram: Array, right: Array, most: float) -> None:
-    """Prove that AᴴA is nowhere above `most` outside `right`: only then is there a factor."""
-    right, trace = right.astype(gram.dtype, copy=False), gram.diagonal().real.sum()
-    lifted = backend.matmul(right * (2 * trace), adjoint(right))
-    lifted -= gram
-    places = backend.xp.arange(len(gram))
+def by_factor(backend: Backend, a: Array, right: Array, most: float, lift: Array) -> None:
+    """Prove that a Hermitian `a` is nowhere above `most` outside `right`, by a Cholesky factor.
+
+    `lift` must be well above any value's distance from `most`.
+    """
+    right = right.astype(wide_type(a.dtype), copy=False)
+    lifted = backend.matmul(right * lift, adjoint(right))
+    lifted -= a
+    places = backend.xp.arange(len(a))
     lifted[places, places] += most + TINY
     try:
         backend.cholesky(lifted)
     except np.linalg.LinAlgError:
-        raise RouteError(f"{LEFT_OUT}, as the Gram matrix shows") from None
+        raise RouteError(f"{LEFT_OUT}, as a factorization beside the vectors shows") from None
 
 
 class Sketch:

@@ -119,8 +119,7 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
     found = Solution(vectors, values, vectors)
     found = check.leading(operand, goal, found, pairs.top, misfit=pairs.misfit)
     if count < operand.shape[0]:
-        slack = contract.allowed(pairs.values, pairs.top, goal.tol, dtype)
-        most = merit(pairs.values, goal.which).min() + 2 * np.linalg.norm(slack)
+        most = omissions.eigen_ceiling(operand, goal, pairs.values, pairs.top)
         steps, width = _guard_steps(search.steps, GUARD_STEPS), check.PROBES
         if search.width == 1:
             steps, width = SINGLE_GUARD_STEPS, 1
