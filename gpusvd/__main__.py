@@ -1,6 +1,6 @@
 """`python -m gpusvd`."""
 
-from gpusvd.cli import main
+from gpusvd.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -1,5 +1,6 @@
 """The `gpusvd` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,9 @@ import typer
 from gpusvd.cli import compare, compress, demo, doctor, eigh, pca, svd, transform
 from gpusvd.cli.console import note
 from gpusvd.errors import BackendError, ConvergenceError, InputError
+
+# Allocations between collections.
+RARE_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Fast SVD, eigendecomposition and PCA, with every answer checked.",
@@ -49,6 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ConvergenceError as error:
         return _fail(str(error), 1)
     return int(status or 0)
+
+
+def run() -> int:
+    """`main` for a whole process, which need not search its modules for garbage again and again."""
+    gc.set_threshold(RARE_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _fail(message: str, status: int) -> int:

@@ -80,9 +80,12 @@ class Tally:
     def add(self, cells: Sequence[str]) -> "Tally":
         """Count some more cells."""
         self.is_blank = self.is_blank and not any(cells)
-        present = [cell for cell in cells if cell not in self.missing]
-        if sample := present[:: len(present) // SAMPLE_CELLS | 1]:
-            self.lead += len(present) * sum(map(_vote, sample)) / len(sample)
+        if not self.missing.isdisjoint(cells):
+            cells = [cell for cell in cells if cell not in self.missing]
+        # One run can hardly overturn a long lead, so a few of its cells may speak for it.
+        count = SAMPLE_CELLS // (8 if abs(self.lead) > 4 * len(cells) > SAMPLE_CELLS else 1)
+        if sample := cells[:: len(cells) // count | 1]:
+            self.lead += len(cells) * sum(map(_vote, sample)) / len(sample)
         return self
 
     @property

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,8 +77,8 @@ class Parser:
         )
         parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_quotes)
         # Each word for a missing value costs Arrow time for every cell and memory for every column.
-        letters = {letter for letter in set(b"".join(self._missing)) if letter in text}
-        missing = tuple(filter(letters.issuperset, self._missing))
+        occurs = cache(text.__contains__)
+        missing = tuple(word for word in self._missing if all(map(occurs, word)))
         try:
             return csv.read_csv(_buffer(text), reading, parsing, self._conversion(missing))
         except ArrowInvalid:
