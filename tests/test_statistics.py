@@ -47,6 +47,23 @@ def test_whole_weights_are_repeated_rows(on, method, shape, center, scale):
     assert_same(gpusvd.pca(on.put(x), 3, weights=on.put(w), **options), expected, on.get)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("far", [False, True])
+def test_weights_take_no_pass_unless_they_move_the_mean(on, dtype, order, far):
+    x, w = planted(3000, 21, 4) * 3 + 60, np.random.default_rng(0).uniform(1, 2, 3000)
+    if far:
+        x[:100], w[100:] = x[:100] + 150, 1e-9
+    x = x.astype(dtype, order=order)
+    model = gpusvd.pca(on.put(x), 3, weights=on.put(w), method="gram")
+    variances = np.linalg.eigvalsh(np.cov(x.T.astype(float), aweights=w))[::-1]
+    assert_allclose(
+        on.get(model.explained_variance), variances[:3], 1e-5 if "32" in dtype else 1e-11
+    )
+    assert_allclose(on.get(model.mean), np.average(x, 0, w), 1e-6 if "32" in dtype else 1e-13)
+    assert (model.report.passes > 1) == far
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 @pytest.mark.parametrize("shape", [(200, 30), (30, 200)])

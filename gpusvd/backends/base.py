@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, adjoint, squared, wide_type
+from gpusvd.arrays import Array, DType, adjoint, real_type, squared, wide_type
 from gpusvd.backends import sums
 from gpusvd.backends.block import Block
 from gpusvd_kernels import pool
@@ -166,17 +166,22 @@ class Backend(ABC):
         return block.dense()
 
     def moments(self, block: Block) -> Moments:
-        """Each column's sum, sum of squared magnitudes, and largest magnitude or a bound on it."""
-        in_range = block.data.itemsize < 8  # then no square overflows or underflows
+        """Each column's sum, sum of squared magnitudes, and largest magnitude or a bound on it.
 
-        def work(x: Array, _: slice) -> Moments:
+        With roots, the first is weighted by their squares, as the second is.
+        """
+        # Then no square overflows or underflows.
+        in_range = block.data.itemsize < 8 and block.roots is None
+
+        def work(x: Array, rows: slice) -> Moments:
             squares = sums.column_sums(squared(x))
             # Looking at the squares first would leave a card idle.
             is_bound = in_range or (
                 not self.queues_work and 1e-200 < squares.min() <= squares.max() < 1e200
             )
             peaks = squares**0.5 if is_bound else abs(x).max(axis=0)
-            return sums.column_sums(x), squares, peaks
+            terms = x if block.roots is None else x * block.roots[rows]
+            return sums.column_sums(terms), squares, peaks
 
         block = block._replace(dtype=wide_type(block.dtype))
         return self.fold(block, work, self.merge_moments, 1)
@@ -193,16 +198,17 @@ class Backend(ABC):
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
         """AᴴA, and Aᴴ·[A·probes, 1] computed in double precision throughout.
 
-        The second is meaningless without probes.
+        The second is meaningless without probes. The block's roots, if any, replace the ones.
         """
         wide, xp = wide_type(block.dtype), self.xp
 
-        def work(x: Array, _: slice) -> tuple[Array, Array]:
+        def work(x: Array, rows: slice) -> tuple[Array, Array]:
             gram = self._slab_gram(block, x).astype(wide, copy=False)
             if probes is None:
                 return gram, 0
             x = x.astype(wide, copy=False)
-            images = xp.concatenate([x @ probes, xp.ones((len(x), 1), wide)], axis=1)
+            ones = xp.ones((len(x), 1)) if block.roots is None else block.roots[rows]
+            images = xp.concatenate([x @ probes, ones.astype(wide, copy=False)], axis=1)
             return gram, adjoint(self._slab_inner(images, x))
 
         return self.fold(block, work, add_pairs, block.data.shape[1])
@@ -268,7 +274,11 @@ class Backend(ABC):
         """Merge `work(centred rows, their slice)`, a product with `width` vectors, over slabs."""
 
         def on_slab(start: int, stop: int) -> Result:
-            return work(self.dense(block.rows(slice(start, stop))), slice(start, stop))
+            part = block.rows(slice(start, stop))
+            x = self.dense(part)
+            if part.roots is not None:
+                x = x * part.roots.astype(real_type(x.dtype), copy=False)
+            return work(x, slice(start, stop))
 
         slab, threads = self._slab_rows(block, width), self.threads(block, width)
         return pool.fold(on_slab, merge, len(block.data), slab, threads)

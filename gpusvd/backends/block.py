@@ -52,6 +52,8 @@ class Block(NamedTuple):
     affine: Affine | None = None
     #: The entries in the blocks before it. Small blocks of a large matrix are no small job.
     preceding: int = 0
+    #: A column that multiplies the rows. Only `gram`, `triangular` and dense `moments` heed it.
+    roots: Array | None = None
 
     @classmethod
     def of(cls, matrix: Array) -> "Block":
@@ -62,7 +64,8 @@ class Block(NamedTuple):
     def holds_bytes(self) -> bool:
         """Whether it holds integers below 256, of which 256 products sum exactly in float32."""
         # The shift of integer data is a whole number within their range.
-        return self.data.itemsize == 1 and (self.affine is None or self.affine.only_shifts)
+        only_shifts = self.roots is None and (self.affine is None or self.affine.only_shifts)
+        return self.data.itemsize == 1 and only_shifts
 
     @property
     def is_plain(self) -> bool:
@@ -76,7 +79,12 @@ class Block(NamedTuple):
 
     def rows(self, rows: slice) -> "Block":
         """Some of the rows."""
-        return self._replace(data=self.data[rows], affine=self.affine and self.affine.rows(rows))
+        return self.part(self.data[rows], rows)
+
+    def part(self, data: Array, rows: slice) -> "Block":
+        """The block of `data`, which holds some of the rows."""
+        roots = None if self.roots is None else self.roots[rows]
+        return self._replace(data=data, affine=self.affine and self.affine.rows(rows), roots=roots)
 
     def transposed(self) -> "Block":
         """The transpose."""

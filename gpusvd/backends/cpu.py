@@ -131,7 +131,8 @@ class Cpu(Backend):
             return column_moments(_source(block, dtype), pool.thread_count())
 
         def of_strip(start: int, stop: int) -> list[Moments]:
-            strip = block.transposed().rows(slice(start, stop)).transposed()
+            strip = block._replace(roots=None).transposed().rows(slice(start, stop)).transposed()
+            strip = strip._replace(roots=block.roots)
             return [column_moments(_source(strip, dtype), 1)]
 
         strips = pool.fold(of_strip, operator.iadd, columns, STRIP, pool.thread_count())
@@ -217,7 +218,7 @@ def _normal_times_by_columns(block: Block, right: Array, product: Array | None) 
 def _pieces(block: Block) -> Iterator[Block]:
     """A sparse block in parts that can be read as dense slabs."""
     for rows, piece in block.data.pieces():
-        yield Block(piece, block.dtype, block.affine and block.affine.rows(rows))
+        yield block.part(piece, rows)
 
 
 @contextmanager
@@ -237,4 +238,4 @@ def _suits_kernels(block: Block, width: int = 0) -> bool:
 def _source(block: Block, dtype: DType) -> "Source":
     from gpusvd_kernels.source import describe
 
-    return describe(block.data, dtype, block.affine and block.affine.terms(dtype))
+    return describe(block.data, dtype, block.affine and block.affine.terms(dtype), block.roots)

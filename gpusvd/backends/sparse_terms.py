@@ -51,7 +51,7 @@ def transpose_times(part: Array, strip: Array) -> Array:
 
 def terms_of(backend: Backend, block: Block) -> Terms:
     """The terms of a block whose data is `Sparse`. They are kept for the passes that follow."""
-    x, dtype, affine, _ = block
+    x, dtype, affine, *_ = block
     if affine is None:
         return Terms(x, dtype)
     key = ("terms", x.flipped, dtype)

@@ -20,6 +20,8 @@ from gpusvd.operands.source import Source
 SCALE_SAMPLE_ENTRIES = 1 << 20
 # How unevenly the probes may weigh the columns once the estimated scales are corrected.
 MOST_UNEVEN = 16
+# The share of a column's squares that may cancel when it is centred afterwards.
+MOST_OFF_CENTRE = 0.5
 
 
 class Gram(NamedTuple):
@@ -37,8 +39,12 @@ def first_gram(
     probes: Array,
     center: bool,
     scale: bool,
+    weight: float | None,
 ) -> tuple[Scaling, Gram] | None:
-    """The scaling and AᴴA, or None if the data is too extreme to square or an estimate is off."""
+    """The scaling and AᴴA, or None if the data is too extreme to square or an estimate is off.
+
+    `weight` is the sum of the rows' weights, if they have any.
+    """
     backend, rows = source.backend, source.shape[0]
     shift = scalings.first_shift(source, center)
     factors = _estimate_factors(source, shift) if scale else np.ones(len(shift))
@@ -49,11 +55,15 @@ def first_gram(
         return None
     images, conjugate_sums = side[:, :-1], side[:, -1:]
     moments = (conjugate(backend.get(conjugate_sums))[:, 0], squares, factors)
-    found = scalings.from_moments(rows, rows, source.dtype, shift, moments, center, scale)
+    # The sample knows nothing of weights, so the rows that count may lie far from the shift.
+    if weight and center and scalings.is_off_centre(weight, moments, MOST_OFF_CENTRE):
+        return None
+    total = weight or rows
+    found = scalings.from_moments(rows, total, source.dtype, shift, moments, center, scale)
     if found.gain != 1:
         return None
     if center:
-        offset = adjoint(conjugate_sums) / rows
+        offset = adjoint(conjugate_sums) / total
         for part in slabs(len(gram), backend.slab_bytes // gram[0].nbytes):
             gram[part] -= conjugate_sums[part] * offset
         images = images - conjugate_sums * (offset @ probes)

@@ -152,9 +152,13 @@ class Operand:
             return found
 
         # Scaling in the same pass takes more arithmetic, so it pays only if passes are slow.
-        at_once = not self.scale or (self.center and self.source.is_slow)
-        at_once &= self._scaling is None and self.weighting is None
-        if at_once and (found := first_gram(self.source, sums, probes, self.center, self.scale)):
+        at_once = not self.scale or (self.center and self.source.is_slow and not self.weighting)
+        options = (self.center, self.scale, self.weighting.total if self.weighting else None)
+        if (
+            at_once
+            and self._scaling is None
+            and (found := first_gram(self.source, sums, probes, *options))
+        ):
             self._scaling, gram = found
         else:
             matrix, side, _ = sums(self._affine)

@@ -47,7 +47,7 @@ def _gaps_of(a: Array) -> Array:
 
 def row_squares(backend: Backend, block: Block) -> Array:
     """The squared norm of each row."""
-    x, dtype, affine, _ = block
+    x, dtype, affine, *_ = block
     if not isinstance(x, Sparse):
         return backend.row_squares(block)
     on_host = Block(move(x, CPU), dtype, affine and affine.mapped(backend.get))

@@ -104,10 +104,10 @@ def _require_resolved(rows: Array, mean: Array, spread: Array) -> None:
         )
 
 
-def is_off_centre(total: float, moments: tuple[Array, Array, Array]) -> bool:
+def is_off_centre(total: float, moments: tuple[Array, Array, Array], share: float = 0.98) -> bool:
     """Whether a mean is so far from its shift that the variance would lose digits."""
     sums, squares, _ = moments
-    return bool((squared(sums) / total > 0.98 * squares).any())
+    return bool((squared(sums) / total > share * squares).any())
 
 
 def require_scalable(divisor: Array, dtype: DType) -> None:

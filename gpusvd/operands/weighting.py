@@ -1,14 +1,15 @@
 """The passes over a matrix whose rows are weighted, written over the plain passes.
 
 A product takes the weights through its vectors, so that it keeps its kernel and a sparse block
-stays sparse. Other work gets weighted copies of a few rows at a time.
+stays sparse. Sums over the rows take them with the block. Other work gets weighted copies of a
+few rows at a time.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from gpusvd.arrays import Array, conjugate, real_type, slabs, squared, wide_type
+from gpusvd.arrays import Array, real_type, slabs, squared, wide_type
 from gpusvd.backends import CPU, Backend, Block, move, sparse_moments
 from gpusvd.backends.base import Moments
 from gpusvd.backends.sparse import Sparse
@@ -78,12 +79,12 @@ def _dense(roots: Array, backend: Backend, block: Block, _: slice) -> Array:
     return copy
 
 
-def _copies(roots: Array, backend: Backend, block: Block) -> Iterator[tuple[Array, Block]]:
-    """The roots and the weighted rows of each slab."""
+def _copies(roots: Array, backend: Backend, block: Block) -> Iterator[Block]:
+    """The weighted rows of each slab."""
     entries = backend.slab_bytes // 16 if backend.queues_work else COPY_ENTRIES
     for rows in slabs(len(block.data), entries // block.data.shape[1]):
         own = roots if roots.shape[1] > 1 else roots[rows]
-        yield own, Block.of(_dense(own, backend, block.rows(rows), rows))
+        yield Block.of(_dense(own, backend, block.rows(rows), rows))
 
 
 def _on_copies(
@@ -95,28 +96,25 @@ def _on_copies(
     rows: slice,
     *arrays: Array,
 ) -> Any:
-    parts = (work(backend, copy, rows, *arrays) for _, copy in _copies(roots, backend, block))
+    parts = (work(backend, copy, rows, *arrays) for copy in _copies(roots, backend, block))
     return reduce(partial(merge, backend), parts)
 
 
+def _gram(roots: Array, backend: Backend, block: Block, rows: slice, probes: Array) -> Any:
+    if roots.shape[1] > 1:
+        return _on_copies(passes.gram, passes.merge_grams, roots, backend, block, rows, probes)
+    return passes.gram(backend, block._replace(roots=roots), rows, probes)
+
+
 def _triangular(roots: Array, backend: Backend, block: Block, _: slice) -> Array:
-    copies = _copies(roots, backend, block._replace(dtype=wide_type(block.dtype)))
-    return reduce(backend.merge_triangular, (backend.triangular(copy) for _, copy in copies))
+    assert roots.shape[1] == 1, "a transpose is factorized whole"
+    return backend.triangular(block._replace(roots=roots))
 
 
 def _moments(roots: Array, backend: Backend, block: Block, _: slice) -> Moments:
-    block = block._replace(dtype=wide_type(block.dtype))
     if isinstance(block.data, Sparse):
-        return _sparse_moments(roots, backend, block)
-    parts = (
-        (_sums(own, backend, copy), *backend.moments(copy)[1:])
-        for own, copy in _copies(roots, backend, block)
-    )
-    return reduce(backend.merge_moments, parts)
-
-
-def _sums(factors: Array, backend: Backend, block: Block) -> Array:
-    return conjugate(backend.adjoint_times(block, factors.astype(block.dtype)))[:, 0]
+        return _sparse_moments(roots, backend, block._replace(dtype=wide_type(block.dtype)))
+    return backend.moments(block._replace(roots=roots))
 
 
 def _sparse_moments(roots: Array, backend: Backend, block: Block) -> Moments:
@@ -137,6 +135,6 @@ WEIGHTED: dict[Work, Work] = {
     passes.adjoint_times: _adjoint_times,
     passes.normal_times: _normal_times,
     passes.triangular: _triangular,
-    passes.gram: partial(_on_copies, passes.gram, passes.merge_grams),
+    passes.gram: _gram,
     passes.gram_of_product: partial(_on_copies, passes.gram_of_product, _add),
 }

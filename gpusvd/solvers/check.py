@@ -3,6 +3,7 @@
 Comparisons are written so that NaN fails them.
 """
 
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpusvd.arrays import TINY, Array, DType, adjoint, column_norms, epsilon, slabs, squared
-from gpusvd.backends import Backend, sums
+from gpusvd.backends import Backend, Block, sums
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
 from gpusvd.solvers import contract
@@ -92,12 +93,23 @@ def full(
         z = probes(backend, goal, size, right.dtype)
         scaled = values[..., None] * backend.inner(right[..., :count], z).astype(right.dtype)
         squares = squares * PROBES
-    difference = backend.matmul(left[..., :count], scaled)
-    difference -= times(z)
-    ratio = backend.sum_squares(difference) / (squares + TINY)
+    ratio = _difference_squares(backend, left[..., :count], scaled, times(z)) / (squares + TINY)
     residual = require(ratio.max() ** 0.5, MARGIN * limit, "the residual")
     _both_orthonormal(backend, goal, found, limit)
     return Solution(left, values, right, residual)
+
+
+def _difference_squares(backend: Backend, left: Array, small: Array, images: Array) -> Array:
+    """‖left·small - images‖_F². A long matrix goes in slabs, which stay in the cache."""
+
+    def of_rows(x: Array, rows: slice) -> Array:
+        difference = backend.matmul(x, small)
+        difference -= images[..., rows, :]
+        return backend.sum_squares(difference)
+
+    if left.ndim > 2 or images.nbytes <= 4 * backend.slab_bytes:
+        return of_rows(left, slice(None))
+    return backend.fold(Block.of(left), of_rows, operator.add, PROBES + 1)
 
 
 def product_with(backend: Backend, a: Array) -> Callable[[Array | None], Array]:

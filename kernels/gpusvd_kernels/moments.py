@@ -20,7 +20,7 @@ from gpusvd_kernels.source import (
 from gpusvd_kernels.tile import REGISTERS, ROWS, add_tile, repeat
 
 PROBES = 4
-# The probes' products share a tile with a row of ones, which gives the column sums.
+# The probes' products share a tile with a row of ones, or of roots, which gives the column sums.
 SIDE = PROBES + 1
 # At most 256 rows are summed in the working precision. For 8-bit integers that is exact in
 # float32, since 256 * 255**2 < 2**24.
@@ -28,6 +28,22 @@ DEPTH = 256
 UNROLL = 4
 # Past this much memory for their sums, threads share out the columns of one sum instead.
 SUMS_BYTES = 1 << 27
+
+
+@inline
+def _root(source: Source, row: int) -> float:
+    return source.roots[row] if len(source.roots) else 1.0
+
+
+@inline
+def _weigh(source: Source, top: int, height: int, packed: Array, depth: int) -> None:
+    """Multiply the packed rows by their roots."""
+    like = v.zeros(packed, REGISTERS)
+    width = v.lanes(like)
+    for first in range(0, len(packed) if len(source.roots) else 0, (depth + 1) * width):
+        for row in range(height):
+            at = first + row * width
+            v.store(packed, at, v.load(packed, at, like) * v.splat(source.roots[top + row], like))
 
 
 @kernel
@@ -43,8 +59,9 @@ def _sweep_columns(
         for left in range(0, columns, width):
             total, squares, peak = zero, zero, v.load(out, 2 * columns + left, zero)
             for row in range(height):
-                x = v.load(packed, left * (depth + 1) + row * width, zero)
-                total, squares = total + x, v.fma(x, x, squares)
+                root = v.splat(_root(source, top + row), zero)
+                x = v.load(packed, left * (depth + 1) + row * width, zero) * root
+                total, squares = v.fma(x, root, total), v.fma(x, x, squares)
                 peak = v.larger_magnitude(peak, x)
                 for _ in range(REGISTERS):
                     cursor = prefetch(cursor)
@@ -85,7 +102,6 @@ def _store_images(images: Array, row: int, sums: Any) -> None:
     at = row * SIDE
     images[at], images[at + 1] = v.lane_sum(sums[0]), v.lane_sum(sums[1])
     images[at + 2], images[at + 3] = v.lane_sum(sums[2]), v.lane_sum(sums[3])
-    images[at + PROBES] = 1.0
 
 
 @inline
@@ -140,8 +156,11 @@ def _sweep_gram(
     for top in range(start, stop, DEPTH):
         height = min(DEPTH, stop - top)
         pack(source, top, height, packed, DEPTH)
+        _weigh(source, top, height, packed, DEPTH)
         cursor = start_prefetch(source, top + DEPTH, DEPTH, steps)
         if share == 0 and len(probes):
+            for row in range(height):
+                images[row * SIDE + PROBES] = _root(source, top + row)
             cursor = _add_probes(packed, height, probes, images, side, cursor)
         for left in range(share * width, columns, shares * width):
             at = left * (DEPTH + 1)

@@ -17,7 +17,8 @@ class Source(NamedTuple):
 
     Entry j of line i is `values[origin + i * line_step + j * step]`. Lines are the rows of the
     matrix, or its columns if `by_columns`. An entry x is read as `(x - shift) * factor + rest`;
-    these three are empty, or hold one number per line (`per_line`) or per place in a line.
+    these three are empty, or hold one number per line (`per_line`) or per place in a line. The
+    kernels for moments then multiply each row by its entry of `roots`, unless that is empty.
     """
 
     values: Array
@@ -31,9 +32,15 @@ class Source(NamedTuple):
     factor: Array
     rest: Array
     per_line: bool
+    roots: Array
 
 
-def describe(x: Array, dtype: DTypeLike, affine: tuple[Array, Array, Array] | None) -> Source:
+def describe(
+    x: Array,
+    dtype: DTypeLike,
+    affine: tuple[Array, Array, Array] | None,
+    roots: Array | None = None,
+) -> Source:
     """Describe `x`, to be read as `dtype` through `affine`: three rows, or three columns."""
     x = x.view(np.uint8) if x.dtype == bool else x
     by_columns = abs(x.strides[0]) < abs(x.strides[1])
@@ -48,10 +55,9 @@ def describe(x: Array, dtype: DTypeLike, affine: tuple[Array, Array, Array] | No
     if affine is not None:
         per_line = (affine[0].shape == (1, x.shape[1])) == by_columns
         shift, factor, rest = (_padded(part.ravel(), dtype) for part in affine)
-    rows, columns = x.shape
-    return Source(
-        values, origin, steps[0], steps[1], by_columns, rows, columns, shift, factor, rest, per_line
-    )
+    roots = np.empty(0) if roots is None else np.require(roots.ravel(), np.float64, ["C", "W"])
+    terms = (shift, factor, rest, per_line, roots)
+    return Source(values, origin, steps[0], steps[1], by_columns, len(x), x.shape[1], *terms)
 
 
 def _padded(vector: Array, dtype: DTypeLike) -> Array:

@@ -179,7 +179,7 @@ class Cuda(Backend):
 
     def dense(self, block: Block) -> Array:
         # Each step is a trip through the card's memory, so this takes as few as it can.
-        data, dtype, affine, _ = block
+        data, dtype, affine, *_ = block
         if affine is None:
             return data.astype(dtype, copy=False)
         xp = self.xp
