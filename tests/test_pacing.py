@@ -24,7 +24,7 @@ def pace_of(a, task="svd", **how):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Small matrices get the narrow block, the kept products and the kernels of large ones."""
-    for name, value in {"CACHED_ENTRIES": 0, "LONG_PASS_BYTES": 0, "KEPT_SHARE": 1}.items():
+    for name, value in {"CACHED_ENTRIES": 0, "LONG_PASS_BYTES": 0, "KEPT_SHARE": 2}.items():
         monkeypatch.setattr(pacing, name, value)
     monkeypatch.setattr(pacing, "_has_wide_vectors", lambda: False)
     for name, value in {"KERNEL_ENTRIES": 0, "MANY_COLUMNS": 0, "TURNED_ROWS": 150}.items():
@@ -93,13 +93,33 @@ def test_a_gap_is_named_where_it_lies_in_a_held_matrix():
         gpusvd.svd(a, k=1, **HOW)
 
 
-def test_a_budget_forbids_the_copy():
-    x = matrices.with_singular_values((40_000, 50), HARMONIC[:50], "float64")
+def peak_of(call):
+    call()
     tracemalloc.start()
-    gpusvd.pca(x, 1, memory="8MB", **HOW)
+    call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8e6 < x.nbytes
+    return peak
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_budget_forbids_the_copy_and_long_slabs(k):
+    x = (matrices.gaussian((2000, 500), "float64") * 0.9 ** np.arange(500).clip(0, 60)).astype("f")
+    assert peak_of(lambda: gpusvd.pca(x, k, memory="2.5MB", **HOW)) < 2.5e6 < x.nbytes
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda a: a[::-1], lambda a: a.astype("i8"), lambda a: a.astype(">f8"), lambda a: a * 1e-200],
+)
+def test_no_large_copy_is_made_for_one_vector(change):
+    a = change(np.random.default_rng(0).random((2200, 1000)) * 9)
+    assert peak_of(lambda: gpusvd.svd(a, k=1, **HOW)) < a.nbytes / 2
+
+
+def test_a_block_takes_over_where_one_vector_stalls():
+    found = gpusvd.eigvalsh(np.diag(np.logspace(0, -9, 200)), k=1, which="smallest", **HOW)
+    np.testing.assert_allclose(found, [1e-9], rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])

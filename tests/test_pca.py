@@ -226,3 +226,9 @@ def test_estimators_keep_column_names():
     fitted = gpusvd.PCA(2, scale=True).set_output(transform="pandas").fit(WINE)
     assert list(fitted.transform(WINE).columns) == ["pca0", "pca1"]
     assert fitted.model_.features == tuple(WINE.columns)
+
+
+def test_a_deviation_whose_inverse_just_overflows_is_refused_as_such():
+    x = np.array([[0, 1], [0, 2], [0, 3], [2.0**-1023, 5]])
+    with pytest.raises(gpusvd.InputError, match="too little to scale"):
+        gpusvd.pca(x, 1, scale=True)

@@ -38,6 +38,20 @@ def test_a_value_above_a_cluster_so_large_that_residuals_barely_show_it(solve, d
     np.testing.assert_allclose(np.sort(found), [1, 1 + gap], rtol=gap / 100)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("lone", [[1], [-1], [5, -3, 1]])
+@pytest.mark.parametrize("hidden", [1.001, 1.01, 1.1])
+def test_by_magnitude_a_lone_value_does_not_hide_the_other_end(dtype, lone, hidden):
+    other = -lone[-1] * np.append(np.linspace(0, 0.99, 400), hidden)
+    a, how = (
+        np.diag(np.append(lone, other)).astype(dtype),
+        {"method": "randomized", "backend": "cpu"},
+    )
+    for seed in range(6):
+        found = gpusvd.eigvalsh(a, k=len(lone), which="magnitude", seed=seed, **how)
+        np.testing.assert_allclose(found, np.sort([*lone[:-1], other[-1]]), rtol=1e-5)
+
+
 @pytest.mark.parametrize("method", ["gram", "randomized"])
 def test_flat_spectrum_with_restarts(on, method):
     a = matrices.gaussian((1400, 1250), "float32")

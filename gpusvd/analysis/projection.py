@@ -136,6 +136,7 @@ class Projection(NamedTuple):
         mean, scale = move(self.mean, CPU), move(self.scale, CPU)
         affine = make_affine(home, mean, 0 * mean, 1 / scale)
         block = Block(data.array, home.working_type(dtype), affine, first_row * len(mean))
+        block = block._replace(is_tight=memory_budget(None) is not None)
         right = adjoint(components)
         if self.spreads is not None:
             right = right * home.put(np.where(self.spreads > 0, 1 / self.spreads, 0))

@@ -54,6 +54,8 @@ class Block(NamedTuple):
     preceding: int = 0
     #: A column that multiplies the rows. Only `gram`, `triangular` and dense `moments` heed it.
     roots: Array | None = None
+    #: Whether a budget keeps the copies of its slabs small.
+    is_tight: bool = False
 
     @classmethod
     def of(cls, matrix: Array) -> "Block":

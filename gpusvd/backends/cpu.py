@@ -189,7 +189,7 @@ class Cpu(Backend):
     def _slab_rows(self, block: Block, width: int) -> int:
         rows = super()._slab_rows(block, width)
         # A small matrix stays in the last cache anyway, and each slab makes the threads wait.
-        is_small = block.data.size < KERNEL_ENTRIES and block.preceding == 0
+        is_small = block.data.size < KERNEL_ENTRIES and not (block.preceding or block.is_tight)
         fitting = 4 * self.slab_bytes // max(block.data.shape[1] * block.dtype.itemsize, 1)
         return (
             max(rows, min(fitting, LONG_SLAB) // sums.RUN * sums.RUN or fitting)

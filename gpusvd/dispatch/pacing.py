@@ -47,8 +47,7 @@ def pace_for(request: Request, rows: int, columns: int, wants_left: bool) -> Pac
 
 def copied_bytes(request: Request) -> int:
     """What it takes to hold a matrix as one array of its working type."""
-    is_plain = not (request.center or request.scale) and request.itemsize == request.dtype.itemsize
-    return 0 if is_plain else request.shape[-2] * request.shape[-1] * request.dtype.itemsize
+    return request.needs_copy * request.shape[-2] * request.shape[-1] * request.dtype.itemsize
 
 
 def _dense_pace(request: Request, rows: int, columns: int, width: int) -> Pace:
@@ -73,7 +72,7 @@ def _kept(request: Request, rows: int, columns: int, width: int) -> int:
     if request.task != "svd" or request.memory or goal.k is None or goal.share is not None:
         return 0
     count = krylov.basis_size(goal.k, width)
-    is_small = count <= columns * KEPT_SHARE and rows * count * size <= KEPT_BYTES
+    is_small = (rows + columns) * count <= min(rows * columns * KEPT_SHARE, KEPT_BYTES / size)
     return count if is_small and rows * columns > CACHED_ENTRIES else 0
 
 

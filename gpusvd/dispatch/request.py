@@ -55,6 +55,8 @@ class Request(NamedTuple):
     card: int | None = None
     #: The size of a file's blocks; 0 for a Dask array, whose blocks are elsewhere; else None.
     block_bytes: int | None = None
+    #: For leading values: whether BLAS cannot multiply the input as it lies.
+    needs_copy: bool = False
 
     def on_card(self, index: int | None) -> bool:
         """Whether the input is on this card already."""
@@ -106,6 +108,8 @@ def make_request(
         0,
         home if card is None else card,
     )
+    if goal.k is not None and (center or scale or not data.is_plain):
+        request = request._replace(needs_copy=True)
     if data.is_streamed:
         request = _for_stream(request, data, how)
     if storage != "dense":

@@ -112,6 +112,7 @@ class _Work:
                 self.operand, self.room = None, route.room
                 options = (request.center, request.scale, self.tally)
                 self.operand = operand_of(backend, self.data, *options)
+                self.operand.is_tight = request.memory is not None
             solve = SOLVERS[request.task][route.method]
             found = _finish(request, solve(self.operand, goal, *self.given))
             if backend is not CPU:

@@ -52,6 +52,13 @@ class Input(NamedTuple):
         """Whether its rows come in blocks, from a file or on Dask's workers."""
         return type(self.array) is not np.ndarray and isinstance(self.array, Stored | Chunked)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a contiguous NumPy array of the results' type, without weights."""
+        a = self.array
+        is_array = isinstance(a, np.ndarray) and a.dtype == self.dtype and self.weights is None
+        return bool(is_array and a.flags.aligned and a.flags.forc)
+
     def gathered(self, budget: float | None) -> "Input":
         """The input, computed into memory if it is a Dask array within half the budget."""
         a = self.array

@@ -45,6 +45,9 @@ class Operand:
     blocks and merges the results in order. The first pass refuses NaN and infinity.
     """
 
+    #: Whether the caller has set a memory budget.
+    is_tight = False
+
     def __init__(
         self,
         source: Source,
@@ -207,7 +210,7 @@ class Operand:
         work = self._begin(work)
         for rows, data in self.source.blocks():
             block = Block(data, dtype, affine and affine.rows(rows), rows.start * self.shape[1])
-            yield rows, work(self.backend, block, rows, *arrays)
+            yield rows, work(self.backend, block._replace(is_tight=self.is_tight), rows, *arrays)
 
     def _begin(self, work: Work) -> Work:
         """Count a pass, and give the work that it does on each block."""

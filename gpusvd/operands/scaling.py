@@ -112,7 +112,7 @@ def is_off_centre(total: float, moments: tuple[Array, Array, Array], share: floa
 
 def require_scalable(divisor: Array, dtype: DType) -> None:
     """Refuse standard deviations whose inverses overflow."""
-    if divisor.min() < 1 / float(np.finfo(dtype).max):
+    if divisor.min() <= 1 / float(np.finfo(dtype).max):
         raise InputError(
             f"column {divisor.argmin()} varies by only {divisor.min():.1g}, too little to "
             f"scale in {dtype}; multiply it by a large number first"

@@ -4,11 +4,15 @@ from contextlib import nullcontext
 from functools import wraps
 
 from gpusvd.arrays import Array, adjoint
+from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
-from gpusvd.solvers.balance import balance
+from gpusvd.operands.scaling import is_safe
 from gpusvd.solvers.lanczos import Operator
 from gpusvd.solvers.tall import Solver
-from gpusvd.solvers.types import Goal, Solution
+from gpusvd.solvers.types import Goal, Pace, Solution
+
+# On a spectrum that takes one vector many more steps than this, a block or LAPACK is sooner.
+SINGLE_PATIENCE = 100
 
 
 def held_if_asked(solve: Solver) -> Solver:
@@ -18,21 +22,33 @@ def held_if_asked(solve: Solver) -> Solver:
     def solve_held(operand: Operand, goal: Goal) -> Solution:
         if not goal.pace.holds:
             return solve(operand, goal)
-        backend, (matrix, gain) = operand.backend, operand.whole(operand.dtype)
+        matrix, gain = operand.whole(operand.dtype)
         if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
             matrix = matrix.copy("K")
-        matrix, squares, more = balance(backend, matrix, operand.source.names)
-        held = Operand.of_safe(backend, matrix, float(squares) ** 0.5)
+        if not is_safe(norm := operand.backend.sum_squares(matrix) ** 0.5):
+            del matrix  # the passes scale such a matrix, or name what is not finite
+            return solve(operand, goal._replace(pace=Pace()))
+        held = Operand.of_safe(operand.backend, matrix, float(norm))
         held.tally = operand.tally
-        # A PCA goes on with passes, which those threads would hold up.
-        with (
-            backend.own_threads() if goal.pace.width == 1 and not operand.center else nullcontext()
-        ):
+        if goal.pace.width > 1:
             found = solve(held, goal)
+        else:
+            # A PCA goes on with passes, which BLAS's threads would hold up.
+            found = _with_one_vector(solve, held, goal, threaded=not operand.center)
         held.tally.forget()  # it is in the array's units
-        return found._replace(values=found.values / gain / (1 if more is None else more))
+        return found._replace(values=found.values / gain)
 
     return solve_held
+
+
+def _with_one_vector(solve: Solver, held: Operand, goal: Goal, threaded: bool) -> Solution:
+    try:
+        with held.backend.own_threads() if threaded else nullcontext():
+            return solve(held, goal._replace(patience=min(goal.patience, SINGLE_PATIENCE)))
+    except RouteError:
+        if not goal.is_last:
+            raise
+    return solve(held, goal._replace(pace=Pace()))
 
 
 def operator_of(operand: Operand, goal: Goal, normal: bool) -> Operator:

@@ -32,6 +32,9 @@ CLUSTER_FLOOR = 8
 # One start vector may hold little of the largest value's, which then leaves a faint trace in the
 # residual. So it goes on until that is this many times smaller, as far as this floor.
 SINGLE_MARGIN, SINGLE_FLOOR = 1000, 1 / 8
+# By magnitude, the next value at the other end must be known to this share of its distance from
+# the last one wanted. Otherwise a larger one could still come up there.
+RIVAL_SHARE = 1 / 16
 # A value lies in an even spread unless it is this share of the width beyond it. Finding it then
 # takes about this many times the usual steps.
 BULK_MARGIN, FLAT_STEPS = 0.03, 3
@@ -170,23 +173,31 @@ class Search:
             order = np.argsort(-merit(host, which))
             wanted, top = order[:count], float(abs(host).max())
             limits = targets(host[wanted], top, rounding[wanted])
-            floor = (CLUSTER_FLOOR if width > 1 else SINGLE_FLOOR) * epsilon(self.dtype) * top
-            floor = np.minimum(limits, floor)
-            aims = limits if width > 1 else np.maximum(limits / SINGLE_MARGIN, floor)
-            excess = float((residuals[wanted] / (aims + TINY)).max())
+            aims, floor = self._aims(limits, top, width)
+            excess = _excess(residuals[wanted], aims)
+            if which == "magnitude" and sample is not None and len(order) > count:
+                order, lead = _with_rival_next(host, order, count)
+                aim = max(RIVAL_SHARE * lead, aims[-1])
+                excess = max(excess, _excess(residuals[order[count]], aim))
             if excess <= 1:
                 chosen = weights[:, backend.put(wanted)]
                 vectors = backend.polish(basis.combine(chosen))
                 aims = np.maximum(aims / self._dilution(vectors, sample), floor)
-                if (excess := float((residuals[wanted] / (aims + TINY)).max())) <= 1:
+                if (excess := _excess(residuals[wanted], aims)) <= 1:
                     misfit = basis.misfit(vectors, chosen)
                     return Pairs(host[wanted], vectors, top, rounding[wanted], limits, misfit)
                 del vectors
             self._require_hope(progress.record(excess) * weight)
             if basis.full:
-                kept = backend.put(order[: count + (basis.used - count) // 3])
+                kept = backend.put(order[: count + max(1, (basis.used - count) // 3)])
                 growth = 2 ** min((self.steps - first_step) // STEPS_PER_GROWTH, MOST_GROWTH)
                 basis.restart(values[kept], weights[:, kept], capacity * growth)
+
+    def _aims(self, limits: Array, top: float, width: int) -> tuple[Array, Array]:
+        """The residuals to reach, and the least that a cluster may make of them."""
+        rounding = (CLUSTER_FLOOR if width > 1 else SINGLE_FLOOR) * epsilon(self.dtype) * top
+        floor = np.minimum(limits, rounding)
+        return limits if width > 1 else np.maximum(limits / SINGLE_MARGIN, floor), floor
 
     def _dilution(self, vectors: Array, sample: Array | None) -> Array | float:
         """How many times smaller than usual the trace of a larger value is in each residual.
@@ -238,6 +249,20 @@ class _Progress:
             wait = min(left / 2, distance / 2.5, 8)
         self.last, self.next_look = (self.steps, distance), self.steps + max(1, int(wait))
         return left
+
+
+def _excess(residuals: Array, aims: Array) -> float:
+    """How many times its aim the worst residual is."""
+    return float((residuals / (aims + TINY)).max())
+
+
+def _with_rival_next(values: Array, order: Array, count: int) -> tuple[Array, float]:
+    """The order with the other end's first unwanted value next, and the last wanted one's lead."""
+    last, rest = values[order[count - 1]], order[count:]
+    reach = values[rest] * (1 if last < 0 else -1)
+    place = int(reach.argmax())
+    order = np.concatenate([order[:count], rest[place : place + 1], np.delete(rest, place)])
+    return order, float(abs(last) - reach[place])
 
 
 def _may_hide_copies(pairs: Pairs, width: int) -> bool:
