@@ -109,6 +109,13 @@ class Cpu(Backend):
             return pool.fold(of_part, operator.iadd, len(b), len(b), pool.thread_count())
         return super().times(Block(a, np.result_type(a, b)), b)
 
+    def inner(self, a: Array, b: Array, exact: bool = False) -> Array:
+        has_spare_digits = exact and a.dtype == np.float32
+        if has_spare_digits and a is b and a.ndim == 2 and a.nbytes <= 4 * self.slab_bytes:
+            wide = a.astype(np.float64)  # so its sums may be long
+            return wide.T @ wide
+        return super().inner(a, b, exact)
+
     def threads(self, block: Block, width: int) -> int:
         # To read an entry takes about 8 multiplications' time, and to centre it too, 32.
         least = 8 if block.is_plain and width else 32
