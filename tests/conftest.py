@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gpusvd.backends import cpu, cuda, sparse
+from gpusvd.dispatch import planner
 from gpusvd.solvers import krylov
 from tests import fake_cupy
 
@@ -134,6 +135,8 @@ def on(request, monkeypatch):
         monkeypatch.setattr(cpu, "KERNEL_ENTRIES", 0)
         monkeypatch.setattr(sparse, "KERNEL_ENTRIES", 0)
         monkeypatch.setattr(krylov, "WIDE_ENTRIES", 0)
+        # Plans depend on those sizes, so none may be kept.
+        monkeypatch.setattr(planner, "choose", planner.choose.__wrapped__)
     if request.param == "stand-in":
         request.getfixturevalue("stand_in")
     if request.param in ("cpu", "kernels"):

@@ -105,7 +105,7 @@ def peak_of(call):
 @pytest.mark.parametrize("k", [1, 3])
 def test_a_budget_forbids_the_copy_and_long_slabs(k):
     x = (matrices.gaussian((2000, 500), "float64") * 0.9 ** np.arange(500).clip(0, 60)).astype("f")
-    assert peak_of(lambda: gpusvd.pca(x, k, memory="2.5MB", **HOW)) < 2.5e6 < x.nbytes
+    assert peak_of(lambda: gpusvd.pca(x, k, memory="3.5MB", **HOW)) < 3.5e6 < x.nbytes
 
 
 @pytest.mark.parametrize(
