@@ -29,9 +29,9 @@ def one_gram(a: Any, size: int, _: int) -> tuple[float, float]:
 
 
 def fused(a: Any, size: int, passes: int) -> tuple[float, float]:
-    """A step is two products with a block of vectors. Two more passes make U and check it."""
+    """A step is two products with a block of vectors. One more pass, with probes, checks U."""
     width = gpusvd.plan(a, k=LEADING).routes[0].pace.width
-    return 2 * a.size * (2 * width * (passes - 2) + LEADING + PROBES), size * passes
+    return 2 * a.size * (2 * width * (passes - 1) + PROBES), size * passes
 
 
 def thin(a: Any, size: int, _: int) -> tuple[float, float]:

@@ -56,6 +56,11 @@ def column_norms(a: Array) -> Array:
     return squared(a).sum(axis=-2) ** 0.5
 
 
+def lies_by_columns(a: Array) -> bool:
+    """Whether a matrix is read faster down its columns."""
+    return bool(a.ndim == 2 and abs(a.strides[0]) < abs(a.strides[1]))
+
+
 def slabs(count: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover `range(count)`."""
     size = max(1, size)

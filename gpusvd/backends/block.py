@@ -74,11 +74,6 @@ class Block(NamedTuple):
         """Whether the data is read as it is."""
         return self.affine is None and self.data.dtype == self.dtype
 
-    @property
-    def lies_by_columns(self) -> bool:
-        """Whether a column's entries lie closer together than a row's."""
-        return bool(abs(self.data.strides[0]) < abs(self.data.strides[1]))
-
     def rows(self, rows: slice) -> "Block":
         """Some of the rows."""
         return self.part(self.data[rows], rows)

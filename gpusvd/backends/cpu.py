@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, conjugate, real_type
+from gpusvd.arrays import Array, DType, conjugate, lies_by_columns, real_type
 from gpusvd.backends import lapack, sparse_moments, sparse_products, sums
 from gpusvd.backends.base import THREADED_WORK, Backend, Moments, add_pairs
 from gpusvd.backends.block import Block
@@ -182,7 +182,7 @@ class Cpu(Backend):
             return sparse_products.normal_times(self, block, right)
         if not _suits_kernels(block, right.shape[1]):
             return super().normal_times(block, right, product)
-        if block.data.shape[1] >= MANY_COLUMNS and block.lies_by_columns:
+        if block.data.shape[1] >= MANY_COLUMNS and lies_by_columns(block.data):
             return _normal_times_by_columns(block, right, product)
         from gpusvd_kernels.products import normal_times
 

@@ -7,6 +7,7 @@ from gpusvd.solvers.types import Goal, Solution, Which
 
 __all__ = ["SOLVERS", "Goal", "Solution", "Which"]
 
+# Apart, because mypy refuses their further arguments inside the table.
 _LEAST_SQUARES: dict[str, Callable[..., Solution]] = {
     "direct": least_squares.by_qr,
     "gram": least_squares.by_gram,

@@ -55,9 +55,8 @@ class Pairs(NamedTuple):
 def basis_size(count: int, width: int, room: float = math.inf) -> int:
     """How many vectors to keep before restarting, if there is room for `room` of them."""
     least = max(count + 4 * width, 3 * count // 2 + 2 * width)
-    return int(
-        max(least, min(room, max(2 * count + max(12 * width, min(40 * width, 96)), 3 * count)))
-    )
+    extra = max(12 * width, min(40 * width, 96))  # a narrow block takes more steps
+    return int(max(least, min(room, max(2 * count + extra, 3 * count))))
 
 
 def room_for(size: int, itemsize: int, spare_bytes: float) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, epsilon, slabs, wide_type
+from gpusvd.arrays import Array, DType, epsilon, lies_by_columns, slabs, wide_type
 from gpusvd.backends import sparse_moments, sparse_products, sums
 from gpusvd.backends.base import Backend, Moments
 from gpusvd.backends.block import Block
@@ -81,7 +81,7 @@ class Cuda(Backend):
             dtype = host.dtype.newbyteorder("=")
             if host.nbytes <= PINNED_BYTES // 16:
                 return self.xp.asarray(host.astype(dtype, copy=False))
-            array = self.xp.empty(host.shape, dtype, "F" if transfer.lies_by_columns(host) else "C")
+            array = self.xp.empty(host.shape, dtype, "F" if lies_by_columns(host) else "C")
             for rows, block in self.stream(host):
                 array[rows] = block
             return array
@@ -191,7 +191,7 @@ class Cuda(Backend):
             steps = [(xp.subtract, affine.shift + affine.remainder)]
         if affine.scales:
             steps.append((xp.multiply, affine.factor))
-        result = xp.empty(data.shape, dtype, "F" if transfer.lies_by_columns(data) else "C")
+        result = xp.empty(data.shape, dtype, "F" if lies_by_columns(data) else "C")
         # Wider data may not fit the block's type until it is scaled.
         between = result if np.can_cast(data.dtype, dtype) else None
         for index, (apply, operand) in enumerate(steps, 1):

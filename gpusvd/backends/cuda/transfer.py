@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, slabs
+from gpusvd.arrays import Array, DType, lies_by_columns, slabs
 from gpusvd_kernels import pool
 
 # One thread copies host memory far more slowly than the link carries it.
@@ -38,11 +38,6 @@ def stream(host: Array, rows: int) -> Iterator[tuple[slice, Array]]:
         # The buffers go back to their pools now. On a lost card nothing is left to wait for.
         with suppress(RuntimeError):
             copies.synchronize()
-
-
-def lies_by_columns(host: Array) -> bool:
-    """Whether a matrix is read faster down its columns."""
-    return bool(host.ndim == 2 and abs(host.strides[0]) < abs(host.strides[1]))
 
 
 class _Slot:
