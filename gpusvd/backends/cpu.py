@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from gpusvd.arrays import Array, DType, conjugate, lies_by_columns, real_type
-from gpusvd.backends import lapack, sparse_moments, sparse_products, sums
+from gpusvd.backends import lapack, sparse_gram, sparse_moments, sparse_products, sums
 from gpusvd.backends.base import THREADED_WORK, Backend, Moments, add_pairs
 from gpusvd.backends.block import Block
 from gpusvd.backends.sparse import Sparse
@@ -148,6 +148,8 @@ class Cpu(Backend):
 
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
         if isinstance(block.data, Sparse):
+            if sparse_gram.suits(block):
+                return sparse_gram.gram(self, block, probes)
             return reduce(add_pairs, map(partial(super().gram, probes=probes), _pieces(block)))
         if not _suits_kernels(block):
             return super().gram(block, probes)

@@ -75,7 +75,7 @@ class _Sweep:
     def _share(self, slabs: Array) -> Sums:
         terms, width = self.terms, len(self.width)
         recent = self._strip(terms.x.shape[1] * self.summed)
-        totals = recent if recent.dtype == np.float64 else np.zeros(recent.shape)
+        totals = np.zeros(recent.shape)
         offsets = terms.offset[0].shape[1] if terms.offset else 0
         sums = Sums(recent, totals, np.zeros((1, width)), np.zeros((offsets, width)))
         buffer = self._strip(int(np.diff(self.edges).max()))
@@ -88,8 +88,7 @@ class _Sweep:
             else:
                 self._by_rows(rows, strip, sums)
             self._end(rows, strip, sums)
-        if totals is not recent:
-            totals += recent
+        totals += recent
         return sums
 
     def _begin(self, rows: slice, strip: Array) -> None:
@@ -119,8 +118,7 @@ class _Sweep:
     def _by_rows(self, rows: slice, strip: Array, sums: Sums) -> None:
         bounds, down = self.terms.x.lines.bounds, self.terms.down
         entries = self._entries(bounds[rows], bounds[1:][rows], 0)
-        totals = NO_TOTALS if sums.totals is sums.recent else sums.totals
-        strips = (a.ravel() for a in (self.right, strip, sums.recent, totals))
+        strips = (a.ravel() for a in (self.right, strip, sums.recent, sums.totals))
         kernels.sweep(self.width, entries, self.nothing if down is None else down[rows], *strips)
 
     def _by_columns(self, slab: int, rows: slice, strip: Array, out: Array) -> None:

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from gpusvd.arrays import epsilon
-from gpusvd.backends import CPU
+from gpusvd.backends import CPU, sparse_gram
 from gpusvd.backends.cpu import KERNEL_ENTRIES
 from gpusvd.backends.cuda import Room
 from gpusvd.backends.lapack import SCIPY_WORK
@@ -241,6 +241,7 @@ class Model:
         m, n, k = self.m, self.n, self.k
         seconds = self._dense_pass(self._gram_work()) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
+        memory += (self.stored is not None and not self.is_streamed) * 3 * m * self.wide_size
         rate = self.rate if self.long_vectors and k == n else self.double_rate
         solving = self._eigh_seconds((self.goal.k or n) > n // 8, rate)
         if iterates := gram.iterates(n, self.goal.k or n, self.processor.backend):
@@ -264,8 +265,14 @@ class Model:
         return seconds, memory
 
     def _gram_work(self) -> float:
-        """Flops for each entry. A sparse matrix is read as dense slabs."""
-        return 1.25 * self.n + 100 if self.stored is None else 2.5 * self.n + 1500
+        """Flops for each entry, zeros included."""
+        if self.stored is None:
+            return 1.25 * self.n + 100
+        work = sparse_gram.work_by_slabs(self.m, self.n)
+        if self.request.dtype.kind == "f":
+            by_pairs = sparse_gram.work_by_pairs(self.n, self.stored, self.stored**2 / self.m / 2)
+            work = min(work, by_pairs * self.rate / self.double_rate)
+        return work / (self.m * self.n)
 
     def _randomized(self) -> tuple[float, float]:
         room = krylov.room_for(self.n, self.size, self.spare_bytes)

@@ -151,6 +151,7 @@ def _options(request: Request, model: Model) -> list[_Option]:
     # A matrix is held as sparse or as an operator to save memory, so that comes before speed.
     allowance = math.inf if request.storage == "dense" else min(model.spare_bytes, LEAN_BYTES)
     lean = min((cost.memory for cost in costs.values()), default=0) + allowance
+    lean = max(lean, model.spare_bytes) if request.storage == "sparse" else lean
     options = []
     for method, (seconds, memory, step, room, precision, pace) in costs.items():
         route = Route(processor.backend, method, seconds, memory)

@@ -2,26 +2,39 @@
 
 import math
 from contextlib import nullcontext, suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, wide_type
+from gpusvd.arrays import Array, adjoint, column_norms, epsilon, wide_type
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
-from gpusvd.solvers import check, contract, grading, krylov, omissions, ritz
+from gpusvd.solvers import check, contract, grading, krylov, omissions, refinement, ritz
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
 
 PROBES = 4
 # Four probes understate an error by this factor once in 2,000 times.
 SAFETY = 8
-REFINEMENTS = 3
 # Up to this size, single precision would save no time worth having.
 SMALL_ENTRIES = 1 << 15
 # A Gram matrix of this size is slow to factorize, so Lanczos steps look for a missed value.
 LARGE, GUARD_STEPS = 1200, 4
 # Below that size, LAPACK takes as long as one Lanczos step for so many columns.
 COLUMNS_PER_STEP = 18
+
+
+class _Judged(NamedTuple):
+    """On the host: descending σ², and estimates, bounds and limits of each ‖AᴴAv - σ²v‖."""
+
+    squares: Array
+    errors: Array
+    bounds: Array
+    limits: Array
+
+    def residual(self, count: int) -> float:
+        """`Report.residual` of the first pairs."""
+        return contract.residual_of_squared(self.squares[:count], self.errors[:count])
 
 
 @any_shape
@@ -65,27 +78,48 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
         gram, z, images = operand.gram(probes, dtype)
         grading.decline_by_gram(operand, goal, gram)
         squares, right = _leading_pairs(operand, goal, gram)
-        # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
         misfit = (gram @ z - images) / PROBES**0.5
-        rounding = column_norms(adjoint(misfit) @ right)
-        unsolved = column_norms(backend.matmul(gram, right) - right * squares)
-        host, rounding, unsolved = backend.get(backend.xp.stack([squares, rounding, unsolved]))
-        limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
+        pairs = _judged(operand, goal, gram, misfit, squares, right)
         # Beside the vectors the error need only be too small to hide a value like the last.
         hidden = backend.sum_squares(omissions.outside(backend, right, misfit)) ** 0.5
-        complete = right.shape[1] == len(gram) or SAFETY * float(hidden) <= host[-1] + limits[-1]
-        if complete and (SAFETY * rounding + unsolved <= limits).all():
-            residual = contract.residual_of_squared(host, rounding + unsolved)
-            found = Solution(None, _roots(operand, squares), right, residual)
+        room = pairs.squares[-1] + pairs.limits[-1]
+        complete = right.shape[1] == len(gram) or SAFETY * float(hidden) <= room
+        if complete and (pairs.bounds <= pairs.limits).all():
+            found = Solution(None, _roots(operand, squares), right, pairs.residual(len(squares)))
             break
     else:
         if right.shape[1] < len(gram):
-            right = backend.eigh(gram)[1][:, ::-1].copy()
-        found = _refine(operand, goal, right, host[0] ** 0.5, (z, images))
+            squares, right = (part[..., ::-1].copy() for part in backend.eigh(gram))
+            pairs = _judged(operand, goal, gram, misfit, squares, right)
+        found = _refined(operand, goal, pairs, right, (z, images))
     check.orthonormal(backend, goal, found.right, limit)
     if len(found.values) < len(gram):
         _require_none_missed(operand, goal, gram, found)
     return found
+
+
+def _judged(
+    operand: Operand, goal: Goal, gram: Array, misfit: Array, squares: Array, right: Array
+) -> _Judged:
+    backend = operand.backend
+    # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
+    rounding = column_norms(adjoint(misfit) @ right)
+    unsolved = column_norms(backend.matmul(gram, right) - right * squares)
+    host, rounding, unsolved = backend.get(backend.xp.stack([squares, rounding, unsolved]))
+    limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
+    return _Judged(host, rounding + unsolved, SAFETY * rounding + unsolved, limits)
+
+
+def _refined(
+    operand: Operand, goal: Goal, pairs: _Judged, right: Array, probed: refinement.Probed
+) -> Solution:
+    """The result from all the pairs of a first pass that was not exact enough."""
+    if settled := refinement.settled_count(operand, pairs.squares, pairs.bounds, pairs.limits):
+        values = _roots(operand, operand.backend.put(pairs.squares))
+        first = Solution(None, values, right, pairs.residual(settled))
+        with suppress(RouteError):
+            return refinement.of_last(operand, goal, first, settled, probed)
+    return refinement.of_all(operand, goal, right, pairs.squares[0] ** 0.5, probed)
 
 
 def _require_none_missed(operand: Operand, goal: Goal, gram: Array, found: Solution) -> None:
@@ -126,27 +160,3 @@ def _by_iteration(operand: Operand, goal: Goal, gram: Array, count: int) -> tupl
         search.patience = size / COLUMNS_PER_STEP
     pairs = search.leading(count, "largest", targets)
     return backend.put(pairs.values), pairs.vectors
-
-
-def _refine(
-    operand: Operand, goal: Goal, right: Array, top: float, probed: tuple[Array, Array]
-) -> Solution:
-    """σ and V from the Gram matrix of A·V, whose rounding is relative to each column's length."""
-    backend, xp, eps = operand.backend, operand.backend.xp, epsilon(right.dtype)
-    unit, rounding = eps * top, 4 * eps
-    for _ in range(REFINEMENTS):
-        gram = operand.gram_of_product(right)
-        factor, shift = ritz.shifted_cholesky(backend, gram, xp.full(len(gram), unit**2))
-        check.normal_equations(backend.matmul(factor, adjoint(right)), *probed, operand)
-        # What rounding in `gram` does to a column grows as it leans towards those before it.
-        lengths = gram.diagonal().real ** 0.5
-        sines = xp.maximum(abs(factor.diagonal()) / (lengths + TINY), rounding**0.5)
-        budget = 8 * unit
-        error = float((rounding * lengths / sines).max()) + shift**0.5 * unit + budget
-        _, values, right = ritz.diagonalise(backend, factor, budget, None, right)
-        values = _roots(operand, values**2 - shift * unit**2)
-        host = backend.get(values)
-        count = contract.count_for_share(goal, host**2, operand.scaling.norm)
-        if error <= check.MARGIN * contract.allowed(host[count - 1], top, goal.tol, operand.dtype):
-            return Solution(None, values, right, error / top).select(slice(count))
-    raise RouteError(f"the residual was still {error / top:.1e} after {REFINEMENTS} refinements")

@@ -136,6 +136,12 @@ def _prefetch_line(entries: Entries, line: int) -> None:
 
 
 @inline
+def _ends_a_run(start: int, line: int) -> bool:
+    """True of one line in 256, in no pattern that the data could share."""
+    return (start * 0x9E3779B1 + line * 0x85EBCA6B) >> 20 & 255 == 0
+
+
+@inline
 def _flush(entries: Entries, start: int, stop: int, out: Array, totals: Array, zero: Any) -> None:
     for j in range(start, stop):
         at = _place(entries, j, zero)
@@ -173,8 +179,28 @@ def sweep(
             v.store(tall, line * v.lanes(zero), row)
         if len(out):
             _scatter(entries, start, stop, row * factor, out)
-            if len(totals) and (start * 0x9E3779B1 + line * 0x85EBCA6B) >> 20 & 255 == 0:
+            if len(totals) and _ends_a_run(start, line):
                 _flush(entries, start, stop, out, totals, zero)
+
+
+@kernel
+def add_pairs(entries: Entries, weights: Array, recent: Array, totals: Array) -> None:
+    """Add each product of two entries of a line, times any weight, on one side of the diagonal.
+
+    The sums go to `recent`, and from there to `totals` as in `sweep`.
+    """
+    indices, values = entries.indices, entries.values
+    for line in range(len(entries.starts)):
+        start, stop = entries.starts[line], entries.stops[line]
+        weight = weights[line] if len(weights) else 1.0
+        for j in range(start, stop):
+            row, value = np.uint64(indices[j]), values[j] * weight
+            for i in range(start, j + 1):
+                recent[row, np.uint64(indices[np.uint64(i)])] += value * values[np.uint64(i)]
+        for j in range(start, stop if _ends_a_run(start, line) else start):
+            for i in range(start, j + 1):
+                totals[indices[j], indices[i]] += recent[indices[j], indices[i]]
+                recent[indices[j], indices[i]] = 0
 
 
 @kernel
