@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
+from scipy.sparse.linalg import LaplacianNd
 
 import gpusvd
 from gpusvd.backends import cpu
@@ -185,3 +187,37 @@ def test_a_part_that_is_finished_again_stays_within_the_planned_memory(monkeypat
     a, how = matrices.with_singular_values((300, 300), values, "float64"), {"method": "direct"}
     planned = gpusvd.plan(a, "svd", k=295, **how).routes[0].memory
     assert peak_of(lambda: gpusvd.svd(a, k=295, memory=planned, **how)) <= planned
+
+
+@pytest.mark.parametrize(("k", "width"), [(1, 1), (6, 4)])
+def test_a_narrow_block_finds_the_repeated_values_of_a_grid(k, width):
+    grid = LaplacianNd((30, 30), boundary_conditions="dirichlet", dtype=float)
+    a = grid.tosparse()
+    assert pace_of(a, "eigh", k=k).width == width
+    np.testing.assert_allclose(gpusvd.eigvalsh(a, k=k, **HOW), grid.eigenvalues(k), rtol=1e-8)
+
+
+@pytest.mark.parametrize("solve", [gpusvd.svd, gpusvd.eigh])
+@pytest.mark.parametrize("k", [1, 5])
+def test_a_narrow_block_on_a_sparse_matrix_is_guarded(monkeypatch, solve, k):
+    in_iteration(monkeypatch, missed)
+    with pytest.raises(gpusvd.ConvergenceError, match="left out"):
+        solve(scipy.sparse.diags_array(HARMONIC), k=k, **HOW)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_beyond_the_rank_do_not_end_the_iteration(dtype):
+    values = np.concatenate([HARMONIC[:8], np.zeros(12)])
+    found = gpusvd.svd(matrices.with_singular_values((3000, 1200), values, dtype), k=20)
+    assert (found.report.method, found.report.abandoned) == ("randomized", ())
+    np.testing.assert_allclose(found.S, values, rtol=1e-5, atol=50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_the_smallest_eigenpairs_need_no_whole_decomposition(monkeypatch, dtype):
+    monkeypatch.delattr(direct, "_leading_eigh")
+    values = np.concatenate([np.linspace(-0.1, 1, 199), [50]])
+    a = matrices.with_eigenvalues(values, dtype)
+    w, v = gpusvd.eigh(a, k=4, which="smallest", method="direct", backend="cpu")
+    assert leading_errors(a, v, w, v.conj().T, 50).share_of_contract <= 1
+    np.testing.assert_allclose(w, values[:4], atol=2500 * np.finfo(dtype).eps)

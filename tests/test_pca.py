@@ -84,7 +84,8 @@ def test_a_fraction_of_a_large_matrix_grows_k_or_hands_over(monkeypatch):
     model = gpusvd.pca(x, 0.9, center=False, backend="cpu")
     assert (model.report.method, len(model.components)) == ("randomized", 57)  # 0.98**114 < 0.1
     flat = gpusvd.pca(matrices.gaussian((2000, 1500), "float32"), 0.9, backend="cpu")
-    assert "components or more" in flat.report.abandoned[0].reason
+    guess = int(flat.report.abandoned[0].reason.split("needs about ")[1].split()[0])
+    assert 0.5 < guess / len(flat.components) < 2
     assert flat.explained_variance_ratio[:-1].sum() < 0.9 <= flat.explained_variance_ratio.sum()
 
 

@@ -86,7 +86,9 @@ def _add_low_rank(
     total: Array, terms: Terms, weights: Array | None, adjoint_times: Callable[[Array], Array]
 ) -> Array:
     """Add what P·Qᵀ contributes. Returns the sums of A's columns, which share the pass."""
-    pairs = [pair for pair in (terms.centring, terms.offset) if pair and type(pair[0]) is np.ndarray]
+    pairs = [
+        pair for pair in (terms.centring, terms.offset) if pair and type(pair[0]) is np.ndarray
+    ]
     tall = np.hstack([np.broadcast_to(1.0, (len(terms.x), 1)), *(pair[0] for pair in pairs)])
     images, tall = adjoint_times(tall), tall[:, 1:]
     if pairs:

@@ -52,7 +52,7 @@ class _Sweep:
         self.terms, self.tall, self.summed = terms, tall, summed
         x, self.nothing = terms.x, np.empty(0, terms.dtype)
         self.count = next(a.shape[1] for a in (right, tall) if a is not None)
-        self.width = (0,) * (8 if self.count <= 8 else 16)
+        self.width = (0,) * (4 if self.count <= 4 else 8 if self.count <= 8 else 16)
         self.right, self.centring, self.offset = self.nothing, None, None
         if right is not None:
             self.right = self._padded(scaled(terms.across, right))

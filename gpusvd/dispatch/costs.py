@@ -122,7 +122,7 @@ class Model:
     def iteration_seconds(self) -> float:
         """One step of the randomized solver."""
         products = 2 if self.request.task == "svd" else 1
-        if self.width == 1:
+        if self.width == 1 and self.holds:
             reading = products * self.m * self.n * self.size / CACHE_BANDWIDTH
             return reading * (1 + 0.6 * self.request.center) + self.processor.step_seconds / 3
         seconds = self._pass(2 * products * self.width * 1.25) - self._centring() * self.holds

@@ -17,6 +17,10 @@ SLOW_WIDTH = 64
 # In single precision the last of this many values crowd within the tolerance. A narrow block would
 # take them for copies, and start again.
 MANY = 64
+# For up to this many values, a sparse matrix needs hardly more steps with a narrower block.
+FEW = 16
+# With up to this many entries for each of a vector's, a product costs less than the basis does.
+CHEAP_LINE = 300
 # A pass over this much takes long enough that more, but cheaper, steps repay their overhead.
 LONG_PASS_BYTES = 1 << 28
 # Longer vectors leave the cache, where a sparse pass takes as long as the block is wide.
@@ -40,9 +44,7 @@ def pace_for(request: Request, rows: int, columns: int, wants_left: bool) -> Pac
     if request.storage == "dense":
         pace = _dense_pace(request, rows, columns, width)
         return pace._replace(kept=_kept(request, rows, columns, pace.width) * wants_left)
-    # The sparse kernel reads a cache line of vectors for each entry, however many of them count.
-    is_free = request.stored >= sparse.KERNEL_ENTRIES and columns <= CACHED_LENGTH
-    return Pace(WIDE if is_single and is_free else USUAL)
+    return Pace(_sparse_width(request, columns))
 
 
 def copied_bytes(request: Request) -> int:
@@ -64,6 +66,24 @@ def _dense_pace(request: Request, rows: int, columns: int, width: int) -> Pace:
         width = NARROW  # arithmetic would set the time of a wider pass
     # Outside the kernels, centring takes as long as the products do.
     return Pace(width, may_hold and copy > 0 and entries < cpu.KERNEL_ENTRIES)
+
+
+def _sparse_width(request: Request, columns: int) -> int:
+    """For a sparse matrix or an operator. The cheaper a product, the less a wide block repays."""
+    goal, is_single = request.goal, request.dtype.itemsize == 4
+    count = goal.k if goal.k and goal.share is None else MANY
+    is_cheap, has_kernel = (
+        request.stored <= CHEAP_LINE * columns,
+        request.stored >= sparse.KERNEL_ENTRIES,
+    )
+    if count == 1 and is_cheap and (request.task == "eigh" or not has_kernel):
+        return 1
+    if not is_single:
+        return NARROW if count <= FEW or (is_cheap and count < MANY) else USUAL
+    if is_cheap and count < MANY:
+        return NARROW if count <= FEW else USUAL
+    # The kernel reads a cache line of vectors for each entry, however many of them count.
+    return WIDE if has_kernel and columns <= CACHED_LENGTH and count > FEW else USUAL
 
 
 def _kept(request: Request, rows: int, columns: int, width: int) -> int:

@@ -1,7 +1,6 @@
 """What to do when a card, rather than a method, fails in the middle of a plan."""
 
 import sys
-import traceback
 import warnings
 from dataclasses import replace
 from itertools import takewhile
@@ -76,7 +75,7 @@ class Recovery:
 
 def _callers_level() -> int:
     """The `stacklevel` of the first frame outside this package."""
-    modules = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
-    )
+    from traceback import walk_stack
+
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
     return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("gpusvd."), modules))

@@ -1,7 +1,6 @@
 """Run a plan: try each route until one passes its check."""
 
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -45,7 +44,9 @@ def run(
             return _try_routes(work, measure)
     except BaseException as error:
         if work.card is not None:  # a notebook keeps the last traceback, and with it our arrays
-            traceback.clear_frames(error.__traceback__)
+            from traceback import clear_frames
+
+            clear_frames(error.__traceback__)
         raise
     finally:
         work.release()

@@ -45,7 +45,7 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
         return array_eigh(backend, operand.whole(operand.dtype)[0], goal, names)
     if finds_part(operand.shape[0], goal) and not backend.queues_work:
         with suppress(RouteError, np.linalg.LinAlgError):
-            return _with_drivers(backend, operand.whole(operand.dtype)[0], goal, names, _top_eigh)
+            return _with_drivers(backend, operand.whole(operand.dtype)[0], goal, names, _end_eigh)
     # In single precision LAPACK can miss the floor of the contract for leading values.
     matrix, _ = operand.whole(wide_type(operand.dtype))
     return _with_drivers(backend, matrix, goal, names, _leading_eigh)
@@ -53,7 +53,7 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
 
 def finds_part(size: int, goal: Goal) -> bool:
     """Whether `eigh` on the CPU computes only the pairs that are wanted."""
-    return goal.which == "largest" and goal.k is not None and lapack.finds_part(size, goal.k)
+    return goal.which != "magnitude" and goal.k is not None and lapack.finds_part(size, goal.k)
 
 
 def array_svd(backend: Backend, a: Array, goal: Goal, names: Names | None = None) -> Solution:
@@ -175,11 +175,20 @@ def _leading_svd(backend: Backend, a: Balanced, goal: Goal, driver: int) -> Solu
     return check_full(backend, a, goal, whole).select(slice(len(found.values)))
 
 
-def _top_eigh(backend: Backend, a: Balanced, goal: Goal, _: int) -> Solution:
+def _end_eigh(backend: Backend, a: Balanced, goal: Goal, _: int) -> Solution:
+    if goal.which == "largest":
+        return _top_eigh(backend, a, goal)
+    found = _top_eigh(backend, a._replace(matrix=-a.matrix), goal._replace(which="largest"))
+    return found._replace(values=-found.values).select(np.arange(len(found.values))[::-1])
+
+
+def _top_eigh(backend: Backend, a: Balanced, goal: Goal) -> Solution:
     assert goal.k is not None
     norm, (values, vectors) = float(a.squares) ** 0.5, backend.largest_eigh(a.matrix, goal.k)
+    z = a.matrix @ check.probes(backend, goal, len(vectors), vectors.dtype, 1)
+    stretch = np.linalg.norm(a.matrix @ (z / (np.linalg.norm(z) or 1)))
     # The largest magnitude is at least this, and a lower one only makes the check stricter.
-    top = max(float(abs(values).max()), norm / len(a.matrix) ** 0.5)
+    top = max(float(abs(values).max()), norm / len(a.matrix) ** 0.5, float(stretch))
     omissions.in_order(values, descending=False)
     operand = Operand.of_safe(backend, a.matrix, norm)
     found = check.leading(operand, goal, Solution(vectors, values, vectors), top)

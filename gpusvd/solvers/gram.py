@@ -9,6 +9,7 @@ import numpy as np
 from gpusvd.arrays import Array, adjoint, column_norms, epsilon, wide_type
 from gpusvd.errors import RouteError
 from gpusvd.operands import Operand
+from gpusvd.operands.first_gram import Gram
 from gpusvd.solvers import check, contract, grading, krylov, omissions, refinement, ritz
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Solution
@@ -16,6 +17,7 @@ from gpusvd.solvers.types import Goal, Solution
 PROBES = 4
 # Four probes understate an error by this factor once in 2,000 times.
 SAFETY = 8
+EXACT_VECTORS = 128
 # Up to this size, single precision would save no time worth having.
 SMALL_ENTRIES = 1 << 15
 # A Gram matrix of this size is slow to factorize, so Lanczos steps look for a missed value.
@@ -75,11 +77,11 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     rows, columns = operand.shape
     worth_trying &= backend.queues_work or rows > 4 * columns or 4 * (goal.k or columns) < columns
     for dtype in dict.fromkeys([operand.dtype] * worth_trying + [wide_type(operand.dtype)]):
-        gram, z, images = operand.gram(probes, dtype)
+        gram, z, images = first = operand.gram(probes, dtype)
         grading.decline_by_gram(operand, goal, gram)
         squares, right = _leading_pairs(operand, goal, gram)
         misfit = (gram @ z - images) / PROBES**0.5
-        pairs = _judged(operand, goal, gram, misfit, squares, right)
+        pairs = _judged(operand, goal, first, misfit, squares, right)
         # Beside the vectors the error need only be too small to hide a value like the last.
         hidden = backend.sum_squares(omissions.outside(backend, right, misfit)) ** 0.5
         room = pairs.squares[-1] + pairs.limits[-1]
@@ -90,7 +92,7 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
     else:
         if right.shape[1] < len(gram):
             squares, right = (part[..., ::-1].copy() for part in backend.eigh(gram))
-            pairs = _judged(operand, goal, gram, misfit, squares, right)
+            pairs = _judged(operand, goal, first, misfit, squares, right)
         found = _refined(operand, goal, pairs, right, (z, images))
     check.orthonormal(backend, goal, found.right, limit)
     if len(found.values) < len(gram):
@@ -99,15 +101,28 @@ def _right_vectors(operand: Operand, goal: Goal) -> Solution:
 
 
 def _judged(
-    operand: Operand, goal: Goal, gram: Array, misfit: Array, squares: Array, right: Array
+    operand: Operand, goal: Goal, first: Gram, misfit: Array, squares: Array, right: Array
 ) -> _Judged:
-    backend = operand.backend
+    backend, (gram, z, _) = operand.backend, first
+
+    def exactly(some: Array) -> Array:
+        return column_norms(backend.matmul(gram, right[:, some]) - right[:, some] * squares[some])
+
     # The error E of `gram` is Hermitian, so (E·z)ᴴ·v = zᴴ·(E·v) estimates ‖E·v‖ for each v.
     rounding = column_norms(adjoint(misfit) @ right)
-    unsolved = column_norms(backend.matmul(gram, right) - right * squares)
+    # The eigenproblem's own error is estimated likewise for many vectors, unless that leaves doubt.
+    if by_probes := len(squares) > EXACT_VECTORS:
+        seen = adjoint(gram @ z) @ right - adjoint(z) @ right * squares
+        unsolved = column_norms(seen) / PROBES**0.5
+    else:
+        unsolved = exactly(slice(None))
     host, rounding, unsolved = backend.get(backend.xp.stack([squares, rounding, unsolved]))
     limits = contract.allowed_squared(host, host[0], goal.tol, operand.dtype)
-    return _Judged(host, rounding + unsolved, SAFETY * rounding + unsolved, limits)
+    bounds = SAFETY * rounding + unsolved * (SAFETY if by_probes else 1)
+    if by_probes and len(doubtful := np.flatnonzero(~(bounds <= limits))):
+        unsolved[doubtful] = backend.get(exactly(backend.put(doubtful)))
+        bounds[doubtful] = (SAFETY * rounding + unsolved)[doubtful]
+    return _Judged(host, rounding + unsolved, bounds, limits)
 
 
 def _refined(

@@ -54,9 +54,10 @@ def _with_one_vector(solve: Solver, held: Operand, goal: Goal, threaded: bool) -
 def operator_of(operand: Operand, goal: Goal, normal: bool) -> Operator:
     """AᴴA or else A, for the steps of an iteration.
 
-    One vector goes straight to BLAS. Its sums are too long for a check, which uses the passes.
+    On a held matrix, one vector goes straight to BLAS. Its sums are too long for a check, which
+    uses the passes.
     """
-    if goal.pace.width > 1:
+    if goal.pace.width > 1 or not goal.pace.holds:
         return operand.normal_times if normal else operand.times
     matrix = operand.source.array
 

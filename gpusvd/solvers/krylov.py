@@ -15,7 +15,10 @@ from gpusvd.solvers.types import Misfit, Which
 
 #: The residuals to reach, from the wanted values, the largest magnitude and the rounding scales.
 Targets = Callable[[Array, float, Array], Array]
+# A dataclass evaluates its annotations, and without this would import `numpy.random` for everyone.
+type Random = np.random.Generator
 
+# With the usual 8 vectors or more. A narrower block may take as many products.
 MOST_STEPS = 5000
 # A hard spectrum needs a longer basis, so it is doubled after this many steps, a few times.
 STEPS_PER_GROWTH = 96
@@ -38,6 +41,9 @@ RIVAL_SHARE = 1 / 16
 # A value lies in an even spread unless it is this share of the width beyond it. Finding it then
 # takes about this many times the usual steps.
 BULK_MARGIN, FLAT_STEPS = 0.03, 3
+# A spread that is this small a share of the largest value, as beyond the rank, would slow the
+# other routes too. One that lies within the targets needs no resolving at all.
+FAINT = 1e-8
 
 
 class Pairs(NamedTuple):
@@ -94,7 +100,7 @@ class Search:
     dtype: DType
     #: How many vectors to apply it to at a time.
     width: int
-    rng: np.random.Generator
+    rng: Random
     #: Whether to take steps without waiting for their results; see `Lanczos`.
     blind: bool = False
     #: What another route would cost, in applications of the operator.
@@ -162,7 +168,7 @@ class Search:
             self.steps += 1
             weight = max(1, basis_work(self.size, basis.used, width) / self.step_work)
             self.spent += weight
-            self._require_gap(basis, count, which, self.steps - first_step)
+            self._require_gap(basis, count, which, targets, self.steps - first_step)
             if not (progress.due() or basis.full or basis.exhausted):
                 continue
             if basis.is_spoilt():
@@ -214,16 +220,22 @@ class Search:
     def _require_hope(self, steps_left: float) -> None:
         # Convergence speeds up as it goes, so the estimate is trusted only when far out.
         hopeless = self.spent > self.patience and steps_left > 4 * self.patience
-        if hopeless or self.spent > 3 * self.patience or self.steps > MOST_STEPS:
+        most = MOST_STEPS * max(1, 8 // self.width)
+        if hopeless or self.spent > 3 * self.patience or self.steps > most:
             raise RouteError(f"the iteration had not converged after {self.steps} passes")
 
-    def _require_gap(self, basis: Lanczos, count: int, which: Which, steps: int) -> None:
+    def _require_gap(
+        self, basis: Lanczos, count: int, which: Which, targets: Targets, steps: int
+    ) -> None:
         """Hand over early if the last values lie in noise, and another route would be sooner."""
         is_sooner = FLAT_STEPS * usual_steps(count, basis.width) - steps > self.patience
         if not is_sooner or self.backend.queues_work or (ends := basis.bulk()) is None:
             return
         edge = merit(ends, which).max() + BULK_MARGIN * np.ptp(ends)
-        if (merit(basis.ritz()[0], which) > edge).sum() < count:
+        top = float(abs(values := basis.ritz()[0]).max())
+        if np.ptp(ends) <= max(targets(ends[::-1], top, 0 * ends).max(), FAINT * top):
+            return
+        if (merit(values, which) > edge).sum() < count:
             raise RouteError("the last values lie too close together for a few passes")
 
 

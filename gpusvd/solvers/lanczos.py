@@ -13,6 +13,8 @@ Operator = Callable[[Array], Array]
 
 # A block whose squared lengths lie within this factor stays orthogonal to Q when normalised.
 SPREAD = 64
+# Within this factor one round makes it orthonormal, even if its Gram matrix has no digits to spare.
+EVEN = 4
 # Values that fall off by a lower power of their rank than this count as an even spread.
 LEAST_DECAY = 0.35
 
@@ -204,6 +206,7 @@ class Lanczos:
             length = backend.get(adjoint(block) @ block).real ** 0.5
             if removed + TINY**0.5 < length[0, 0] ** 2 < np.inf:
                 return block / length[0, 0], length
+        coordinates = None
         for attempt in range(12):
             # The matrix is tiny, and a decision hangs on it, so the host does this on any backend.
             gram = backend.get(backend.inner(block, block, exact=True))
@@ -211,8 +214,9 @@ class Lanczos:
                 break
             squares, axes = np.linalg.eigh(gram)
             if attempt and squares[0] > 0.25:
-                step = (axes / squares**0.5) @ adjoint(axes)
-                return block @ backend.put(step.astype(dtype)), None
+                step, back = ((axes * squares**power) @ adjoint(axes) for power in (-0.5, 0.5))
+                coordinates = None if coordinates is None else back @ coordinates
+                return block @ backend.put(step.astype(dtype)), coordinates
             # Strongest first: a dominant direction, and its large rounding, stays in one column.
             squares, axes = squares[::-1][:count], axes[:, ::-1][:, :count]
             least = 1e-14 * squares[0] + max(float(np.finfo(dtype).tiny) ** 2, TINY)
@@ -223,6 +227,9 @@ class Lanczos:
                 block += noise * (epsilon(dtype) / 2 / self.size**0.5)
             if attempt or removed is None or not squares[0] + float(removed) < SPREAD * squares[-1]:
                 self._project(block, known)
-            elif dtype != gram.dtype and squares[-1] > least:  # the Gram matrix had digits to spare
-                return block, adjoint(axes * squares**0.5)
+                coordinates = None
+            elif squares[-1] > least:
+                coordinates = adjoint(axes * squares**0.5)
+                if dtype != gram.dtype or squares[0] < EVEN * squares[-1]:
+                    return block, coordinates
         raise RouteError("the Krylov basis could not be extended")

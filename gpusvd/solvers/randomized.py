@@ -12,7 +12,7 @@ from gpusvd.operands import Operand
 from gpusvd.solvers import check, contract, omissions, ritz
 from gpusvd.solvers.holding import held_if_asked, operator_of
 from gpusvd.solvers.keeping import Keeper
-from gpusvd.solvers.krylov import Search, merit, usual_steps
+from gpusvd.solvers.krylov import FAINT, Search, merit, usual_steps
 from gpusvd.solvers.lanczos import Operator
 from gpusvd.solvers.tall import any_shape
 from gpusvd.solvers.types import Goal, Misfit, Solution
@@ -22,6 +22,8 @@ AIM = 0.5
 # When small values are lost in the rounding of large ones, those within this factor of the
 # largest σ² are set aside, and the search goes on without them.
 LEVEL = 1e-2
+# Where a wanted σ² is `FAINT`, gram takes up to this many times as long as was planned.
+FAINT_PATIENCE = 6
 FIRST_GUESS = 16
 # A search in single precision finds this many pairs more than are wanted. If the last is clearly
 # apart from the wanted ones, in units of its ε·‖A‖, then its rounding has hidden none of those.
@@ -73,14 +75,22 @@ def _wanted_pairs(operand: Operand, goal: Goal, search: Search) -> tuple[Array, 
             break
         # No later value is larger than the last one found.
         least = count + missing / max(squares[-1], TINY)
+        likely = _likely_count(operand, squares, missing)
         count = int(min(max(3 * count, 2 * least), most))
-        if usual_steps(count, search.width) > goal.patience:
-            raise RouteError(
-                f"the share of the variance needs {min(least, most):.0f} components or more"
-            )
+        if usual_steps(max(count, likely), search.width) > goal.patience:
+            raise RouteError(f"the share of the variance needs about {likely} components")
     if goal.share is not None:
         count = contract.count_for_share(goal, squares, operand.scaling.norm)
     return squares[:count], right[:, :count], misfit
+
+
+def _likely_count(operand: Operand, squares: Array, missing: float) -> int:
+    """How many values hold `missing` more, if they go on as a power of rank above an even floor."""
+    count, last = len(squares), max(squares[-1], TINY)
+    power = np.log2(max(squares[count // 2 - 1] / last, 1))
+    later = last * (np.arange(count + 1, operand.shape[1] + 1) / count) ** -power
+    later += max(operand.scaling.norm**2 - squares.sum() - later.sum(), 0) / len(later)
+    return count + 1 + int(later.cumsum()[:-1].searchsorted(missing))
 
 
 def _require_none_missed(
@@ -88,16 +98,15 @@ def _require_none_missed(
 ) -> None:
     """`found` has its values on the host."""
     top, most = float(found.values[0]) ** 2, omissions.ceiling(operand, goal, found.values)
-    if goal.pace.width == 1:
-        omissions.by_iteration(
-            operand, goal, sketch.apply, found.right, most, SINGLE_GUARD_STEPS, 1
-        )
+    is_large = operand.source.is_slow or math.prod(operand.shape) > LARGE_ENTRIES
+    steps, width = _guard(goal, steps_taken, 0 if is_large else GUARD_STEPS)
+    if width == 1:  # a sketch of one vector shows nothing
+        omissions.by_iteration(operand, goal, sketch.apply, found.right, most, steps, width)
         return
     sketch.require_below(found.right, top, most)
-    is_large = operand.source.is_slow or math.prod(operand.shape) > LARGE_ENTRIES
-    if steps := _guard_steps(steps_taken, 0 if is_large else GUARD_STEPS):
+    if steps:
         second = omissions.Sketch(operand, operand.normal_times)
-        omissions.by_iteration(operand, goal, second, found.right, most, steps)
+        omissions.by_iteration(operand, goal, second, found.right, most, steps, width)
         second.require_below(found.right, top, most)
 
 
@@ -120,15 +129,18 @@ def eigh(operand: Operand, goal: Goal) -> Solution:
     found = check.leading(operand, goal, found, pairs.top, misfit=pairs.misfit)
     if count < operand.shape[0]:
         most = omissions.eigen_ceiling(operand, goal, pairs.values, pairs.top)
-        steps, width = _guard_steps(search.steps, GUARD_STEPS), check.PROBES
-        if search.width == 1:
-            steps, width = SINGLE_GUARD_STEPS, 1
+        steps, width = _guard(goal, search.steps, GUARD_STEPS)
         omissions.by_iteration(operand, goal, search.apply, vectors, most, steps, width)
     return found._replace(values=values.astype(float) / operand.gain)
 
 
-def _guard_steps(steps_taken: int, least: int) -> int:
-    return min(max(steps_taken // STEPS_PER_GUARD_STEP, least), MOST_GUARD_STEPS)
+def _guard(goal: Goal, steps_taken: int, least: int) -> tuple[int, int]:
+    """The steps and the width of the second search."""
+    if (width := min(goal.pace.width, check.PROBES)) == 1:
+        return SINGLE_GUARD_STEPS, 1
+    steps = min(max(steps_taken // STEPS_PER_GUARD_STEP, least), MOST_GUARD_STEPS)
+    # One more step sees more than twice the vectors would.
+    return steps + (steps > 0 and width < check.PROBES), width
 
 
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
@@ -191,6 +203,8 @@ def _right_vectors(
         return limits, kept
 
     def targets(values: Array, top: float, rounding: Array) -> Array:
+        is_faint = values[-1] < FAINT * squares.max(initial=top)
+        search.patience = goal.patience * (FAINT_PATIENCE if is_faint else 1)
         return judge(values, top, rounding)[0]
 
     while len(squares) < count:

@@ -32,7 +32,9 @@ def settled_count(operand: Operand, squares: Array, errors: Array, limits: Array
     return count if is_narrow and is_long and operand.dtype == wide_type(operand.dtype) else 0
 
 
-def of_last(operand: Operand, goal: Goal, first: Solution, settled: int, probed: Probed) -> Solution:
+def of_last(
+    operand: Operand, goal: Goal, first: Solution, settled: int, probed: Probed
+) -> Solution:
     """Refine all but the settled pairs of the first pass, whose residual is theirs alone."""
     backend, xp, (z, images) = operand.backend, operand.backend.xp, probed
     assert first.right is not None

@@ -16,7 +16,7 @@ class Pace(NamedTuple):
 
     #: How many vectors a pass multiplies.
     width: int = 8
-    #: Whether to hold the centred matrix as one array. A width of 1 needs that.
+    #: Whether to hold the centred matrix as one array.
     holds: bool = False
     #: How many of the products A·q to keep, to make U from.
     kept: int = 0
