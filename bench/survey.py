@@ -13,7 +13,7 @@ from itertools import chain
 import numpy as np
 
 import gpusvd
-from bench import survey_calls, survey_files
+from bench import survey_calls, survey_files, survey_structures
 from bench.survey_calls import Call, Job, meets_contract
 
 #: The planner's choice may take this many times our best method's time.
@@ -87,7 +87,8 @@ def measure(job: Job) -> tuple[str, list[bool]]:
 
 def main(words: list[str]) -> int:
     counts, tasks = np.zeros(4, int), tuple(word[1:] for word in words if word.startswith(":"))
-    for family, jobs in chain(survey_calls.families(), survey_files.families()):
+    modules = (survey_calls, survey_structures, survey_files)
+    for family, jobs in chain.from_iterable(module.families() for module in modules):
         if not all(word in f" {family} " for word in words if not word.startswith(":")):
             continue
         for job in (job for job in jobs() if job.name.startswith(tasks or "")):

@@ -117,6 +117,11 @@ print([m for m in ("numba", "scipy", "sklearn", "cupy", "pandas") if m in sys.mo
     assert python("-c", script, GPUSVD_BACKEND="auto") == "[]"
 
 
+def test_the_import_leaves_slow_parts_of_other_libraries_for_later():
+    script = "import sys, gpusvd; print({'numpy.random', 'traceback'} & set(sys.modules))"
+    assert python("-c", script) == "set()"
+
+
 def test_later_processes_load_kernels_without_the_compiler():
     script = """
 import sys, numpy as np, gpusvd, scipy.sparse

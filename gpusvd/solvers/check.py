@@ -143,7 +143,7 @@ def normal_equations(factor: Array, z: Array, images: Array, operand: Operand) -
 def triangular(operand: Operand, goal: Goal, factor: Array) -> float:
     """Require factor·z to have the inner products of A·z, which takes a pass.
 
-    AᴴA·z would not do: a sparse pass over many equal rows can be 2,000ε off.
+    AᴴA·z would not do: a small sparse matrix's pass over many equal rows can be 2,000ε off.
     """
     backend = operand.backend
     z = probes(backend, goal, factor.shape[1], factor.dtype)

@@ -139,8 +139,8 @@ def _guard(goal: Goal, steps_taken: int, least: int) -> tuple[int, int]:
     if (width := min(goal.pace.width, check.PROBES)) == 1:
         return SINGLE_GUARD_STEPS, 1
     steps = min(max(steps_taken // STEPS_PER_GUARD_STEP, least), MOST_GUARD_STEPS)
-    # One more step sees more than twice the vectors would.
-    return steps + (steps > 0 and width < check.PROBES), width
+    # One more step makes up for half the vectors.
+    return steps + (width < check.PROBES), width
 
 
 def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
