@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial, reduce
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -148,15 +148,18 @@ class Cpu(Backend):
 
     def gram(self, block: Block, probes: Array | None = None) -> tuple[Array, Array]:
         if isinstance(block.data, Sparse):
-            if sparse_gram.suits(block):
-                return sparse_gram.gram(self, block, probes)
-            return reduce(add_pairs, map(partial(super().gram, probes=probes), _pieces(block)))
+            return reduce(add_pairs, self._sparse_grams(block, probes))
         if not _suits_kernels(block):
             return super().gram(block, probes)
         from gpusvd_kernels.moments import gram
 
         dtype = np.dtype(np.float32) if block.holds_bytes else block.dtype
         return gram(_source(block, dtype), probes, pool.thread_count())
+
+    def _sparse_grams(self, block: Block, probes: Array | None) -> Iterator[tuple[Array, Array]]:
+        for piece in _pieces(block):
+            for part in map(piece.rows, sparse_gram.parts(piece.data)):
+                yield sparse_gram.gram(self, part, probes) or super().gram(part, probes)
 
     def times(self, block: Block, right: Array, out: Array | None = None) -> Array:
         if isinstance(block.data, Sparse):

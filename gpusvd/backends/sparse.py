@@ -11,7 +11,7 @@ from gpusvd.arrays import Array, DType, slabs
 from gpusvd.errors import InputError
 from gpusvd_kernels import pool
 
-# With fewer stored entries SciPy's products serve, so that a small job never waits for Numba.
+# With fewer entries, rows and columns SciPy's products serve, so a small job never waits for Numba.
 KERNEL_ENTRIES = 1 << 18
 # Only a column that is this full can have a mean of over 7 standard deviations.
 FULL = 0.98
@@ -22,6 +22,11 @@ def is_sparse(a: object) -> bool:
     """Whether this is a SciPy sparse array or matrix. Does not import SciPy."""
     module = sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(a))
+
+
+def is_large_job(stored: int, shape: tuple[int, ...]) -> bool:
+    """Whether to wait for the kernels. SciPy's products would hold long vectors whole."""
+    return max(stored, *shape) >= KERNEL_ENTRIES
 
 
 def check_bounds(bounds: Array, room: int, lines: int) -> int:
@@ -135,8 +140,9 @@ class Sparse:
 
     @property
     def suits_kernels(self) -> bool:
-        """Whether it is real, and large enough to wait for the kernels."""
-        return self.stored >= KERNEL_ENTRIES and self.dtype.kind != "c"
+        """Whether it is real, and it or the matrix that it was cut from is large enough."""
+        is_large = self.kept.get("from large") or is_large_job(self.stored, self.shape)
+        return is_large and self.dtype.kind != "c"
 
     @property
     def column_counts(self) -> Array:
@@ -157,7 +163,7 @@ class Sparse:
 
     def __getitem__(self, rows: slice) -> Sparse:
         everything = rows.indices(len(self)) == (0, len(self), 1)
-        return self if everything else _known_good(self.whole[rows])
+        return self if everything else self._part(self.whole[rows])
 
     def astype(self, dtype: DType, copy: bool = True) -> Array:
         """The matrix as a dense array."""
@@ -169,7 +175,10 @@ class Sparse:
             yield slice(0, len(self)), self
             return
         for rows in slabs(len(self), -(-len(self) // min(16, self.stored // 50_000 + 1))):
-            yield rows, _known_good(self.whole[rows].tocsr())
+            yield rows, self._part(self.whole[rows].tocsr())
+
+    def _part(self, matrix: Any) -> Sparse:
+        return Sparse(matrix, kept={"whole": matrix, "from large": self.suits_kernels})
 
     def place_of(self, entry: int) -> tuple[int, int]:
         """The row and column of one of the stored values."""
@@ -233,10 +242,6 @@ def _compress(x: Any) -> tuple[Lines, bool]:
         x = x.asformat("csc" if x.shape[0] < x.shape[1] else "csr")
     by_columns = x.format == "csc"
     return Lines.of(x.data, x.indices, x.indptr, x.shape[:: -1 if by_columns else 1]), by_columns
-
-
-def _known_good(matrix: Any) -> Sparse:
-    return Sparse(matrix, kept={"whole": matrix})
 
 
 def _read_only(array: Array) -> Array:

@@ -3,15 +3,13 @@
 With A = S + P·Qᵀ, where S is sparse and the rest centres it, only SᵀS needs the pairs.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from gpusvd.arrays import Array
+from gpusvd.arrays import Array, slabs
 from gpusvd.backends import sums
 from gpusvd.backends.base import Backend
 from gpusvd.backends.block import Block
-from gpusvd.backends.sparse import KERNEL_ENTRIES, Sparse
+from gpusvd.backends.sparse import Sparse
 from gpusvd.backends.sparse_terms import Terms, scaled, terms_of
 from gpusvd_kernels import pool
 
@@ -25,12 +23,16 @@ LONG_COLUMN = 1024
 SUMS_BYTES = 1 << 27
 # Entries are multiplied before they are scaled, which is safe for scales up to two to this power.
 MOST_EXPONENT = 200
+# Centring may shrink a column's squares by this factor. Only uneven weights take it further.
+MOST_CANCELLED = 100
+# The size of a part, whose entries are copied and whose rows each get a few numbers.
+PART_ENTRIES, PART_ROWS = 1 << 19, 1 << 15
 
 
-def work_by_pairs(columns: int, stored: int, pairs: float) -> float:
+def work_by_pairs(columns: int, stored: int, pairs: float, in_kernel: bool) -> float:
     """What `gram` costs, in flops of a matrix product."""
     each = PAIR_WORK * (1 + 4 * min(columns / CACHED_COLUMNS, 1))
-    return pairs * (each if stored >= KERNEL_ENTRIES else LIBRARY_PAIR_WORK) + ENTRY_WORK * stored
+    return pairs * (each if in_kernel else LIBRARY_PAIR_WORK) + ENTRY_WORK * stored
 
 
 def work_by_slabs(rows: int, columns: int) -> float:
@@ -38,37 +40,40 @@ def work_by_slabs(rows: int, columns: int) -> float:
     return rows * columns * (2.5 * columns + 1500)
 
 
-def suits(block: Block) -> bool:
-    """Whether the pairs are safe, and the faster way."""
+def parts(x: Sparse) -> list[slice]:
+    """Ranges of rows for `gram`. Each costs a few trips through AᵀA, so they grow with that."""
+    square = x.shape[1] ** 2
+    fitting = max(PART_ENTRIES, square) * len(x) // (x.stored + 1) + 1
+    return slabs(len(x), min(fitting, max(PART_ROWS, square // 8)))
+
+
+def gram(cpu: Backend, block: Block, probes: Array | None) -> tuple[Array, Array] | None:
+    """`Backend.gram` of a block that is stored by rows, or None if dense slabs would do better."""
+    if not _suits(block):
+        return None
+    block = block._replace(dtype=np.dtype(np.float64))
+    terms, weights = terms_of(cpu, block), None if block.roots is None else block.roots[:, 0] ** 2
+    total = _of_sparse_term(terms, weights)
+    uncentred, (tall, across) = total.diagonal().copy(), _low_rank(terms, total)
+    images = [] if probes is None else [cpu.times(block, probes)]
+    left = scaled(weights, np.hstack([*images, np.ones((len(tall), 1)), tall]))
+    count = left.shape[1] - tall.shape[1]
+    side = _adjoint_times(cpu, block, terms, left)
+    if tall.size:
+        half = (side[:, count:] - across @ sums.inner(tall, left[:, count:]) / 2) @ across.T
+        total += half
+        total += half.T
+    has_cancelled = (uncentred > MOST_CANCELLED * total.diagonal()).any()
+    return None if has_cancelled else (total, side[:, :count])
+
+
+def _suits(block: Block) -> bool:
     x: Sparse = block.data
     if block.affine and abs(np.frexp(block.affine.factor)[1]).max() > MOST_EXPONENT:
         return False
-    lengths = x.T.column_counts.astype(np.float64)
-    work = work_by_pairs(x.shape[1], x.stored, lengths @ lengths / 2)
+    lengths = np.diff(x.whole.indptr).astype(np.float64)
+    work = work_by_pairs(x.shape[1], x.stored, lengths @ lengths / 2, x.suits_kernels)
     return block.dtype.kind == "f" and work < work_by_slabs(*x.shape)
-
-
-def gram(cpu: Backend, block: Block, probes: Array | None) -> tuple[Array, Array]:
-    """As `Backend.gram`. All of it is in double precision."""
-    block = block._replace(dtype=np.dtype(np.float64))
-    terms, weights = terms_of(cpu, block), None if block.roots is None else block.roots[:, 0] ** 2
-
-    def adjoint_times(left: Array) -> Array:
-        left = scaled(weights, left)
-        if terms.x.suits_kernels:
-            return cpu.adjoint_times(block, left)
-        return terms.transposed().times(left.astype(_library_type(terms.x))).astype(np.float64)
-
-    total = _of_sparse_term(terms, weights)
-    for tall, across in filter(None, (terms.centring, terms.offset)):
-        if isinstance(tall, Sparse):  # in a transpose, the offset term has rows of its own
-            total += sums.inner(across.T, across.T)
-    column_sums = _add_low_rank(total, terms, weights, adjoint_times)
-    if probes is None:
-        return total, 0
-    if weights is None and terms.x.suits_kernels:
-        return total, np.hstack([cpu.normal_times(block, probes), column_sums])
-    return total, np.hstack([adjoint_times(cpu.times(block, probes)), column_sums])
 
 
 def _of_sparse_term(terms: Terms, weights: Array | None) -> Array:
@@ -82,21 +87,22 @@ def _of_sparse_term(terms: Terms, weights: Array | None) -> Array:
     return total
 
 
-def _add_low_rank(
-    total: Array, terms: Terms, weights: Array | None, adjoint_times: Callable[[Array], Array]
-) -> Array:
-    """Add what P·Qᵀ contributes. Returns the sums of A's columns, which share the pass."""
-    pairs = [
-        pair for pair in (terms.centring, terms.offset) if pair and type(pair[0]) is np.ndarray
-    ]
-    tall = np.hstack([np.broadcast_to(1.0, (len(terms.x), 1)), *(pair[0] for pair in pairs)])
-    images, tall = adjoint_times(tall), tall[:, 1:]
-    if pairs:
-        across = np.hstack([pair[1].astype(np.float64) for pair in pairs])
-        half = (images[:, 1:] - across @ sums.inner(tall, scaled(weights, tall)) / 2) @ across.T
-        total += half
-        total += half.T
-    return images[:, :1]
+def _low_rank(terms: Terms, total: Array) -> tuple[Array, Array]:
+    """P and Q. In a transpose the offset term has rows of its own, so it is added to `total`."""
+    pairs = [(np.empty((len(terms.x), 0)), np.empty((len(total), 0)))]
+    for tall, across in filter(None, (terms.centring, terms.offset)):
+        if isinstance(tall, Sparse):
+            total += sums.inner(across.T, across.T)
+        else:
+            pairs.append((tall, across.astype(np.float64)))
+    tall, across = map(np.hstack, zip(*pairs, strict=True))
+    return tall, across
+
+
+def _adjoint_times(cpu: Backend, block: Block, terms: Terms, left: Array) -> Array:
+    if terms.x.suits_kernels:
+        return cpu.adjoint_times(block, left)
+    return terms.transposed().times(left.astype(_library_type(terms.x))).astype(np.float64)
 
 
 def _library_type(x: Sparse) -> type:
@@ -105,16 +111,16 @@ def _library_type(x: Sparse) -> type:
 
 def _by_library(x: Sparse, weights: Array | None) -> Array:
     """xᵀ·diag(weights)·x."""
-    is_whole = weights is None and not np.modf(x.lines.values * 1.0)[0].any()  # such sums are exact
-    matrix = x.whole.astype(np.float64 if is_whole else _library_type(x))
+    values = x.lines.values.astype(np.float64)
+    sums_exactly = weights is None and (values == values.astype(np.int16)).all()
+    matrix = x.whole.astype(np.float64 if sums_exactly else _library_type(x))
     return (matrix.T @ scaled(weights, matrix)).astype(np.float64).toarray()
 
 
 def _by_kernel(x: Sparse, weights: Array | None) -> Array:
     size = x.shape[1]
     halves = np.zeros((min(pool.thread_count(), SUMS_BYTES // (16 * size**2) + 1), 2, size, size))
-    for rows, piece in x.pieces():
-        _add_pairs(piece, np.empty(0) if weights is None else weights[rows], halves)
+    _add_pairs(x, np.empty(0) if weights is None else weights, halves)
     half, *others = halves.reshape(-1, size, size)
     for other in others:
         half += other

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from gpusvd.backends.sparse import Sparse
 from gpusvd_kernels import pool
 
 SLAB_ENTRIES = 1 << 18
+# A smaller share of the weights has lost too many digits if it is found as a difference.
+LEAST_ABSENT = 1e-3
 
 
 #: The moments of (value - shift)·gain over the stored values alone, on the host.
@@ -45,10 +48,20 @@ def weighted(block: Block, weights: Array) -> Moments:
         for total, terms in zip(totals, (values, squared(values), 1), strict=True):
             total += _by_column(np.add, own * terms, counts)
         peaks = np.maximum(peaks, _by_column(np.maximum, abs(values), counts))
-    absent = np.maximum(weights.sum() - totals[2].real, 0)
     gap = np.where(x.column_counts < len(x), -shift * gain, 0)
+    absent = _weight_of_zeros(x, weights, totals[2].real, gap != 0)
     sums, squares = totals[0] + absent * gap, totals[1].real + absent * squared(gap)
     return sums.astype(block.dtype), squares.astype(np.float64), np.maximum(peaks, abs(gap))
+
+
+def _weight_of_zeros(x: Sparse, weights: Array, present: Array, matters: Array) -> Array:
+    """Each column's, as a difference; or as a sum of its own where that would cancel."""
+    absent = (total := weights.sum()) - present
+    doubtful = np.flatnonzero(matters & (absent < LEAST_ABSENT * total))
+    chosen = x.whole[:, doubtful].tocsc()
+    for column, (start, stop) in zip(doubtful, pairwise(chosen.indptr), strict=True):
+        absent[column] = np.delete(weights, chosen.indices[start:stop]).sum()
+    return absent
 
 
 def _shift_and_gain(get: Callable[[Array], Array], block: Block) -> tuple[Array, Array]:

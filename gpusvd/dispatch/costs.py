@@ -12,6 +12,7 @@ from gpusvd.backends import CPU, sparse_gram
 from gpusvd.backends.cpu import KERNEL_ENTRIES
 from gpusvd.backends.cuda import Room
 from gpusvd.backends.lapack import SCIPY_WORK
+from gpusvd.backends.sparse import is_large_job
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.pacing import copied_bytes, pace_for
 from gpusvd.dispatch.request import Request
@@ -241,7 +242,6 @@ class Model:
         m, n, k = self.m, self.n, self.k
         seconds = self._dense_pass(self._gram_work()) + 2 * self.processor.step_seconds
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
-        memory += (self.stored is not None and not self.is_streamed) * 3 * m * self.wide_size
         rate = self.rate if self.long_vectors and k == n else self.double_rate
         solving = self._eigh_seconds((self.goal.k or n) > n // 8, rate)
         if iterates := gram.iterates(n, self.goal.k or n, self.processor.backend):
@@ -270,7 +270,8 @@ class Model:
             return 1.25 * self.n + 100
         work = sparse_gram.work_by_slabs(self.m, self.n)
         if self.request.dtype.kind == "f":
-            by_pairs = sparse_gram.work_by_pairs(self.n, self.stored, self.stored**2 / self.m / 2)
+            pairs, in_kernel = self.stored**2 / self.m / 2, is_large_job(self.stored, (self.m,))
+            by_pairs = sparse_gram.work_by_pairs(self.n, self.stored, pairs, in_kernel)
             work = min(work, by_pairs * self.rate / self.double_rate)
         return work / (self.m * self.n)
 

@@ -72,13 +72,11 @@ def _sparse_width(request: Request, columns: int) -> int:
     """For a sparse matrix or an operator. The cheaper a product, the less a wide block repays."""
     goal, is_single = request.goal, request.dtype.itemsize == 4
     count = goal.k if goal.k and goal.share is None else MANY
-    is_cheap, has_kernel = (
-        request.stored <= CHEAP_LINE * columns,
-        request.stored >= sparse.KERNEL_ENTRIES,
-    )
-    if count == 1 and is_cheap and (request.task == "eigh" or not has_kernel):
-        return 1
-    if not is_single:
+    is_cheap = request.stored <= CHEAP_LINE * columns
+    has_kernel = request.storage == "sparse" and sparse.is_large_job(request.stored, request.shape)
+    if not is_single:  # in single precision, rounding keeps one vector from telling near ties
+        if count == 1 and is_cheap and (request.task == "eigh" or not has_kernel):
+            return 1
         return NARROW if count <= FEW or (is_cheap and count < MANY) else USUAL
     if is_cheap and count < MANY:
         return NARROW if count <= FEW else USUAL

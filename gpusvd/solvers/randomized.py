@@ -203,6 +203,7 @@ def _right_vectors(
         return limits, kept
 
     def targets(values: Array, top: float, rounding: Array) -> Array:
+        # Each look at the values also revises what the next route would cost.
         is_faint = values[-1] < FAINT * squares.max(initial=top)
         search.patience = goal.patience * (FAINT_PATIENCE if is_faint else 1)
         return judge(values, top, rounding)[0]
