@@ -40,6 +40,7 @@ NUMBA_SECONDS = 0.004
 MEMBER_WORK = 250_000
 # How many times slower than a matrix product the sparse products run.
 SPARSE_PENALTY = 3
+LEAST_SPARSE_WIDTH = 8
 # What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
 OPERATOR_ENTRIES = 100
 # Bytes per second of a product with one vector. In a PCA it has one thread, and is slower.
@@ -126,17 +127,18 @@ class Model:
         if self.width == 1 and self.holds:
             reading = products * self.m * self.n * self.size / CACHE_BANDWIDTH
             return reading * (1 + 0.6 * self.request.center) + self.processor.step_seconds / 3
-        seconds = self._pass(2 * products * self.width * 1.25) - self._centring() * self.holds
+        # A sparse product reads its entries as slowly for a narrower block.
+        width = self.width if self.stored is None else max(self.width, LEAST_SPARSE_WIDTH)
+        seconds = self._pass(2 * products * width * 1.25) - self._centring() * self.holds
         return self._step(seconds, self.width)
 
     def _pass(self, flops_per_entry: float) -> float:
         if self.stored is None:
             return self._dense_pass(flops_per_entry)
         entries = self.stored + 16 * (self.m + self.n)
-        return (
-            self.fetching
-            + entries * max(flops_per_entry, 2 * self.width) * SPARSE_PENALTY / self.rate
-        )
+        in_kernel = is_large_job(self.stored, (self.m,))
+        penalty = SPARSE_PENALTY * (1 if in_kernel else self.processor.threads)  # SciPy uses one
+        return self.fetching + entries * max(flops_per_entry, 2 * self.width) * penalty / self.rate
 
     def _dense_pass(self, flops_per_entry: float) -> float:
         reading = self.input_bytes / self.processor.bandwidth

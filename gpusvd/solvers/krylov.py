@@ -21,8 +21,11 @@ type Random = np.random.Generator
 # With the usual 8 vectors or more. A narrower block may take as many products.
 MOST_STEPS = 5000
 # A hard spectrum needs a longer basis, so it is doubled after this many steps, a few times.
-STEPS_PER_GROWTH = 96
+STEPS_PER_GROWTH, SINGLE_STEPS_PER_GROWTH = 96, 384
 MOST_GROWTH = 3
+# Residuals rise and fall from one look to the next, so a trend needs this many looks. Their
+# logarithm is taken to fall by at least this much in a step.
+STEADY_LOOKS, LEAST_RATE = 10, 0.01
 # A basis with more entries than this is kept in the operator's precision, not in double.
 WIDE_ENTRIES = 1 << 18
 # What a step holds beside the basis, for each of its rows, in bytes.
@@ -192,10 +195,11 @@ class Search:
                     misfit = basis.misfit(vectors, chosen)
                     return Pairs(host[wanted], vectors, top, rounding[wanted], limits, misfit)
                 del vectors
-            self._require_hope(progress.record(excess) * weight)
+            self._require_hope(progress.record(excess) * weight, progress.left_at_mean_rate())
             if basis.full:
                 kept = backend.put(order[: count + max(1, (basis.used - count) // 3)])
-                growth = 2 ** min((self.steps - first_step) // STEPS_PER_GROWTH, MOST_GROWTH)
+                period = STEPS_PER_GROWTH if width > 1 else SINGLE_STEPS_PER_GROWTH
+                growth = 2 ** min((self.steps - first_step) // period, MOST_GROWTH)
                 basis.restart(values[kept], weights[:, kept], capacity * growth)
 
     def _aims(self, limits: Array, top: float, width: int) -> tuple[Array, Array]:
@@ -217,9 +221,10 @@ class Search:
         shares = self.backend.get(squared(weights).sum(axis=0)) / len(weights)
         return np.where(shares > LONE_SHARE, LONE_SHARE * shares**0.5, 1.0)
 
-    def _require_hope(self, steps_left: float) -> None:
+    def _require_hope(self, steps_left: float, left_at_mean_rate: float) -> None:
         # Convergence speeds up as it goes, so the estimate is trusted only when far out.
         hopeless = self.spent > self.patience and steps_left > 4 * self.patience
+        hopeless |= self.spent > self.patience / 4 and left_at_mean_rate > 8 * self.patience
         most = MOST_STEPS * max(1, 8 // self.width)
         if hopeless or self.spent > 3 * self.patience or self.steps > most:
             raise RouteError(f"the iteration had not converged after {self.steps} passes")
@@ -244,7 +249,8 @@ class _Progress:
 
     def __init__(self, first_look: int) -> None:
         self.steps, self.next_look = 0, first_look
-        self.last: tuple[int, float] | None = None
+        #: The step of each look, and the logarithm of its excess.
+        self.looks: list[tuple[int, float]] = []
 
     def due(self) -> bool:
         self.steps += 1
@@ -254,12 +260,20 @@ class _Progress:
         """Note how many times its target the worst residual is; estimate the steps left."""
         distance, left = math.log(excess), 0.0
         wait = distance / 4
-        if self.last is not None:
-            rate = (self.last[1] - distance) / (self.steps - self.last[0])
-            left = distance / max(rate, 0.01)
+        if self.looks:
+            rate = (self.looks[-1][1] - distance) / (self.steps - self.looks[-1][0])
+            left = distance / max(rate, LEAST_RATE)
             wait = min(left / 2, distance / 2.5, 8)
-        self.last, self.next_look = (self.steps, distance), self.steps + max(1, int(wait))
+        self.looks.append((self.steps, distance))
+        self.next_look = self.steps + max(1, int(wait))
         return left
+
+    def left_at_mean_rate(self) -> float:
+        """The steps left at the rate of the later half of the looks, or 0 while those are few."""
+        if len(self.looks) < STEADY_LOOKS:
+            return 0
+        (start, before), (stop, distance) = self.looks[len(self.looks) // 2], self.looks[-1]
+        return distance / max((before - distance) / (stop - start), LEAST_RATE)
 
 
 def _excess(residuals: Array, aims: Array) -> float:
