@@ -90,6 +90,7 @@ def test_a_column_whose_zeros_have_hardly_any_weight(method, offset, scale, ligh
     np.testing.assert_allclose(model.components, dense.components, atol=1e-4)
 
 
+@pytest.mark.parametrize("products", ["scipy"], indirect=True)  # the usual sizes
 @pytest.mark.parametrize("method", ["gram", "randomized"])
 def test_mostly_empty_rows_take_little_memory(method):
     x = sp.random_array((600_000, 30), density=0.002, rng=0, format="csr")
