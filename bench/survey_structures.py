@@ -36,7 +36,7 @@ def pca_jobs(a: Any, counts: tuple[float | None, ...]) -> Iterator[Job]:
         solvers = ("covariance_eigh", "arpack") if isinstance(k, int) else ("covariance_eigh",)
         peers = [partial(PCA(k, svd_solver=solver).fit, a) for solver in solvers]
         methods = ("gram", "randomized") if k else ()
-        yield Job(f"pca-{k or 'all'}", partial(gpusvd.pca, a, k), [*peers], methods)
+        yield Job(f"pca-{k or 'all'}", partial(gpusvd.pca, a, k), peers, methods)
 
 
 def graph(kind: str) -> Any:
@@ -68,14 +68,15 @@ def low_rank_jobs() -> Iterator[Job]:
     yield Job("top-20", partial(gpusvd.svd, a, k=20), [partial(svds, a, 20, rng=0)])
 
 
-def kernel_jobs(size: int = 2000) -> Iterator[Job]:
+def kernel_jobs() -> Iterator[Job]:
+    size = 2000
     points = np.random.default_rng(0).standard_normal((size, 10))
     a = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 20)
     for which, k in (("largest", 20), ("largest", 150), ("smallest", 5)):
         ends = (0, k - 1) if which == "smallest" else (size - k, size - 1)
         peers = [partial(scipy.linalg.eigh, a, subset_by_index=ends)]
         peers += [partial(eigsh, a, k)] * (which == "largest")
-        yield Job(f"{which}-{k}", partial(gpusvd.eigh, a, k=k, which=which), [*peers])
+        yield Job(f"{which}-{k}", partial(gpusvd.eigh, a, k=k, which=which), peers)
 
 
 def families() -> Iterator[Family]:

@@ -54,7 +54,8 @@ def gram(cpu: Backend, block: Block, probes: Array | None) -> tuple[Array, Array
     block = block._replace(dtype=np.dtype(np.float64))
     terms, weights = terms_of(cpu, block), None if block.roots is None else block.roots[:, 0] ** 2
     total = _of_sparse_term(terms, weights)
-    uncentred, (tall, across) = total.diagonal().copy(), _low_rank(terms, total)
+    uncentred = total.diagonal().copy()
+    tall, across = _low_rank(terms, total)
     images = [] if probes is None else [cpu.times(block, probes)]
     left = scaled(weights, np.hstack([*images, np.ones((len(tall), 1)), tall]))
     count = left.shape[1] - tall.shape[1]

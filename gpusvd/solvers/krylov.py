@@ -260,19 +260,20 @@ class _Progress:
         """Note how many times its target the worst residual is; estimate the steps left."""
         distance, left = math.log(excess), 0.0
         wait = distance / 4
-        if self.looks:
-            rate = (self.looks[-1][1] - distance) / (self.steps - self.looks[-1][0])
-            left = distance / max(rate, LEAST_RATE)
-            wait = min(left / 2, distance / 2.5, 8)
         self.looks.append((self.steps, distance))
+        if len(self.looks) > 1:
+            left = self._left_at_rate_since(-2)
+            wait = min(left / 2, distance / 2.5, 8)
         self.next_look = self.steps + max(1, int(wait))
         return left
 
     def left_at_mean_rate(self) -> float:
         """The steps left at the rate of the later half of the looks, or 0 while those are few."""
-        if len(self.looks) < STEADY_LOOKS:
-            return 0
-        (start, before), (stop, distance) = self.looks[len(self.looks) // 2], self.looks[-1]
+        count = len(self.looks)
+        return self._left_at_rate_since(count // 2) if count >= STEADY_LOOKS else 0
+
+    def _left_at_rate_since(self, look: int) -> float:
+        (start, before), (stop, distance) = self.looks[look], self.looks[-1]
         return distance / max((before - distance) / (stop - start), LEAST_RATE)
 
 
