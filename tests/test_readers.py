@@ -147,6 +147,7 @@ def test_marks_in_numbers(read, cell, given, value):
         ("a,b\n<0.1,1\n<0.1,2\n3,4\n", {}, "row 1, column 'a' has '<0.1'"),
         (CLEAN.replace("10", "1_0"), {}, "row 2, column 'b' has '1_0'"),
         (CLEAN.replace("1.5,20,3", "?,?,?"), {}, "row 1, column 'a' has '?'"),
+        (CLEAN.replace("10", "-999"), {"na": ["-999"]}, "row 2, column 'b' has a missing value"),
         (CLEAN.replace("1.5,20,3", "NA,NA,NA"), {}, "row 1, column 'a' has a missing value"),
         (CLEAN.replace("\nw", "\n,cm,kg,s\nw"), {}, "in a row of words"),
         (CLEAN.replace("w,1.5,20,3", "w,1.5"), {}, "line 1 could be a title"),
@@ -486,3 +487,13 @@ def test_many_markers_do_not_turn_numbers_into_labels(read, marker):
     rows = (f"{i}.5,{marker if i % 4 else i}" for i in range(40))
     with pytest.raises(gpusvd.InputError, match="row 2, column 'z'"):
         read("\n".join(["a,z", *rows]))
+
+
+@pytest.mark.parametrize("budget", [3e5, 1.5e6, 3e6, 1e9])
+def test_rows_that_are_far_shorter_than_the_first(read, budget):
+    """The array is sized by the first rows, and then has to grow or to move to a file."""
+    x = np.random.default_rng(0).random((30_000, 3))
+    x[2000:] = (10 * x[2000:]).round()
+    lines = (",".join(f"{value:.17g}" for value in row) for row in x)
+    values = read("\n".join(["a,b,c", *lines]), budget=budget).values
+    assert_array_equal(values.read(slice(0, len(x))) if isinstance(values, Stored) else values, x)

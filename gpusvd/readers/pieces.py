@@ -25,6 +25,8 @@ class Piece(NamedTuple):
     comments: int = 0
     #: The rows of words that were taken out.
     text_rows: Sequence[Row] = ()
+    #: About how much of the file has been read, with these rows.
+    share: float = 1
 
 
 class BadRow(Exception):
@@ -40,12 +42,14 @@ class Parser:
     def __init__(self, layout: Layout, wanted: Wanted, allows_text_rows: bool) -> None:
         self.layout, self.wanted, self.allows_text_rows = layout, wanted, allows_text_rows
         self._keys = [str(index) for index in range(layout.width)]
-        self._missing = [(pad + c).encode() for c in layout.notation.missing for pad in ("", " ")]
+        # Where gaps are refused, Arrow may fail on a word for one, but must not read it as a number.
+        words = [c for c in layout.notation.missing if wanted.gaps or any(map(str.isdigit, c))]
+        self._missing = [(pad + word).encode() for word in words for pad in ("", " ")]
         self._conversion = lru_cache(4)(partial(_conversion, wanted, layout.notation.decimal))
 
-    def parse(self, text: bytes) -> Piece:
+    def parse(self, text: bytes, share: float) -> Piece:
         """The piece, or `BadRow`."""
-        return self._quickly(text) or self._carefully(text)
+        return (self._quickly(text) or self._carefully(text))._replace(share=share)
 
     def _quickly(self, text: bytes) -> Piece | None:
         """Numbers go straight to float64. None if there is anything to look into."""

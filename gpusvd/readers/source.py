@@ -70,7 +70,7 @@ class Source:
             for _ in islice(stream, skip):
                 pass
             while piece := _whole_rows(stream, size):
-                yield piece, file.tell() / self._size
+                yield piece, min(file.tell() / self._size, 1)
 
     def _decoded(self, stream: IO[bytes]) -> IO[Any]:
         return io.TextIOWrapper(stream, self.encoding, newline="")

@@ -14,6 +14,8 @@ from gpusvd.readers.scratch import Scratch
 
 # What Python takes for a string in a list, beside its characters.
 LABEL_BYTES = 60
+# Later rows may be shorter than those so far, so there is room for this many times the estimate.
+SPARE = 1.25
 
 
 class Spool:
@@ -21,8 +23,7 @@ class Spool:
 
     def __init__(self, width: int, text_columns: int, room: float) -> None:
         self.width, self.room, self.rows = width, room, 0
-        # This grows in place. An array would be copied, since NumPy gives part of it huge pages.
-        self._numbers = bytearray()
+        self._numbers = np.empty((0, width))
         self._texts: list[list[str]] = [[] for _ in range(text_columns)]
         self._lasts = [""] * text_columns
         self._files: list[Scratch] = []
@@ -36,20 +37,31 @@ class Spool:
         """Append some rows."""
         if len(piece.numbers) == 0:
             return
-        self.rows += len(piece.numbers)
-        self._numbers += piece.numbers.data
+        start, self.rows = self.rows, self.rows + len(piece.numbers)
         self._lasts = [cells[-1] for cells in piece.texts]
         self.room -= piece.numbers.nbytes
         for held, cells in zip(self._texts, piece.texts, strict=True):
             held += cells
             self.room -= LABEL_BYTES * len(cells) + sum(map(len, cells))
-        if self.room < 0:
-            self._write()
+        earlier, grows = self._numbers[:start], self.rows > len(self._numbers)
+        if self._files or self.room < grows * earlier.nbytes:
+            self._write(earlier, piece.numbers)
+            return
+        if grows:
+            self._numbers = np.empty((self._likely_rows(piece.share), self.width))
+            self._numbers[:start] = earlier
+        self._numbers[start : self.rows] = piece.numbers
 
-    def _write(self) -> None:
+    def _likely_rows(self, share: float) -> int:
+        """Allocated at once, the array gets huge pages, and those that stay empty cost nothing."""
+        fitting = self.rows + self.room / (8 * max(self.width, 1))
+        return int(min(SPARE * self.rows / share, fitting))
+
+    def _write(self, *numbers: Array) -> None:
         self._files = self._files or [Scratch() for _ in range(1 + len(self._texts))]
-        self._files[0].write(self._numbers)
-        self._numbers = bytearray()
+        for rows in numbers:
+            self._files[0].write(rows)
+        self._numbers = np.empty((0, self.width))
         for file, held in zip(self._files[1:], self._texts, strict=True):
             # A line is read back whole, so it must be short.
             for start in range(0, len(held), 1 << 14):
@@ -60,7 +72,7 @@ class Spool:
         """The numbers, and the columns of text."""
         shape = (self.rows, self.width)
         if not self._files:
-            return np.frombuffer(self._numbers).reshape(shape), [*self._texts]
+            return self._numbers[: self.rows], [*self._texts]
         numbers, *texts = self._files
         rows = Mapped(name, lambda: np.memmap(numbers.file, float, "r", shape=shape), travels=False)
         pairs = zip(texts, self._lasts, strict=True)

@@ -121,7 +121,7 @@ class TextColumns(Columns):
             progress(self.name) as show,
         ):
             for text, share in texts:
-                coming.append(pool.submit(parser.parse, text))
+                coming.append(pool.submit(parser.parse, text, share))
                 if len(coming) > 2 * threads:
                     yield coming.popleft().result()
                 show(share)
