@@ -50,6 +50,11 @@ def thin(columns: int, spectrum: str, dtype: str, shrink: int) -> Case:
     )
 
 
+def full(columns: int, dtype: str, shrink: int) -> Case:
+    a = data.with_spectrum((4000 // shrink, -(-columns // shrink)), "gaussian")
+    return kinds.full_svd(a.astype(dtype))
+
+
 def square_svd(size: int, spectrum: str, dtype: str, shrink: int) -> Case:
     a = data.with_spectrum((size // shrink, size // shrink), spectrum)
     return kinds.thin_svd(a.astype(dtype), 0.85, spectrum)
@@ -102,6 +107,7 @@ GROUPS: dict[str, dict[str, Builder]] = {
     "embedding": cases(embedding, ("pca", "top", "svd")),
     "leading": cases(leading, tuple(DECAYS), FLOATS, (20, 50)),
     "thin": cases(thin, (512, 100), ("gaussian", "kappa-1e6"), FLOATS),
+    "full": cases(full, (3, 100, 600), FLOATS),
     "square-svd": cases(square_svd, *SQUARES),
     "square-eigh": cases(square_eigh, *SQUARES),
     "sparse-pca": {

@@ -36,6 +36,15 @@ def thin_svd(a: Array, floor: float | None, *notes: str) -> Case:
     return Case(label(a, "SVD", *notes), floor, ours, others, lambda usv: full_errors(a, *usv))
 
 
+def full_svd(a: Array) -> Case:
+    others = {
+        "NumPy": partial(np.linalg.svd, a),
+        "SciPy": partial(scipy.linalg.svd, a, check_finite=False),
+    }
+    ours = partial(gpusvd.svd, a, backend="cpu")
+    return Case(label(a, "full SVD"), None, ours, others, lambda usv: full_errors(a, *usv))
+
+
 def leading(a: Array, k: int, floor: float | None, *notes: str) -> Case:
     others = {name.upper(): partial(peers.scipy_svds, name, a, k) for name in ("arpack", "propack")}
     ours, name = partial(gpusvd.svd, a, k=k, backend="cpu"), label(a, f"top {k}", *notes)

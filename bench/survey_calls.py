@@ -78,6 +78,9 @@ def meets_contract(job: Job, found: Any) -> bool:
 def jobs_of(a: np.ndarray) -> Iterator[Job]:
     size, both, all_three = min(a.shape), ("direct", "gram"), ("direct", "gram", "randomized")
     yield Job("svd", partial(gpusvd.svd, a, False), thin(a, True), both)
+    if size < max(a.shape) <= 5000:
+        full = [partial(library.svd, a) for library in (np.linalg, scipy.linalg)]
+        yield Job("full-svd", partial(gpusvd.svd, a), full, both)
     yield Job("svdvals", partial(gpusvd.svdvals, a), thin(a, False), both)
     for k in sorted({1, size // 10, size // 2, size} - {0}):
         few = [partial(svds, a + 0.0, k, solver=s, rng=0) for s in ("arpack", "propack")]

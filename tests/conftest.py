@@ -14,6 +14,7 @@ from gpusvd.solvers import krylov
 from tests import fake_cupy
 
 PLACES = ["cpu", "kernels", "stand-in", "cuda"]
+SPARED_SQUARES = {("cpu", "complex64"), ("stand-in", "float32")}
 
 
 def pytest_addoption(parser):
@@ -39,13 +40,16 @@ def pytest_collection_modifyitems(config, items):
 
 def repeats_another(item):
     """Whether a case of a grid runs the code that another has run."""
-    place, method, dtype = map(parameters(item).get, ("on", "method", "dtype"))
+    place, method, dtype, shape = map(parameters(item).get, ("on", "method", "dtype", "shape"))
+    in_grid = item.path.name == "test_contract.py" and place != "cuda"
+    # The square takes most of the time, and another place runs each of these.
+    if in_grid and shape == (170, 170) and (place, dtype) in SPARED_SQUARES:
+        return True
     if place in (None, "cpu"):
         return False
     if method == "jacobi":  # it does the same work wherever its input is
         return True
     # On small matrices "auto" is one of the named methods, and the kernels take no complex data.
-    in_grid = item.path.name == "test_contract.py" and place != "cuda"
     return in_grid and (
         method == "auto" or dtype == "complex128" or (place, dtype) == ("kernels", "complex64")
     )

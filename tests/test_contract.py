@@ -177,3 +177,17 @@ def test_a_long_matrix_is_reduced_in_slabs(dtype, shape, kind):
     truth = true_values(a)
     error = abs(gpusvd.svdvals(a, method="direct") - truth).max()
     assert error <= 100 * np.finfo(dtype).eps * np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(140, 1), (60, 128), (330, 90), (129, 128)])
+@pytest.mark.parametrize("method", ["direct", "gram"])
+def test_full_factors_are_unitary(dtype, shape, method):
+    inputs = [matrix(kind, shape, dtype) for kind in ("gaussian", "ones", "zero", "rank-5")]
+    # Columns that are unit vectors already need no reflection.
+    for a in (*inputs, np.eye(*shape, dtype=dtype), -np.eye(*shape, dtype=dtype)[::-1]):
+        u, s, vh = found = gpusvd.svd(a, method=method)
+        assert (u.shape, vh.shape, u.dtype) == ((shape[0],) * 2, (shape[1],) * 2, dtype)
+        assert full_errors(a, u, s, vh).share_of_contract <= 1
+        assert not found.report.abandoned
+        assert_sign_rule(vh)

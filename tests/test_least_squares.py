@@ -260,3 +260,20 @@ def test_no_kind_of_pinv_inverts_rounding(on):
 def test_a_column_of_cancellation_counts_as_zero():
     x, z, y = np.random.default_rng(0).normal(size=(3, 200))
     assert gpusvd.lstsq(np.c_[np.ones(200), x, (z + 100) - 100 - z], y)[2] == 2
+
+
+@pytest.mark.parametrize("p", [1, -np.inf, "fro"])
+def test_cond_of_matrices_that_are_inverted_by_elimination(p):
+    a = matrices.gaussian((2, 20, 20), "float64") * np.logspace(0, -20, 20)
+    with mpmath.workdps(60):
+        inverses = [np.array((mpmath.matrix(one) ** -1).tolist(), float) for one in a]
+    truth = np.linalg.matrix_norm(a, ord=p) * np.linalg.matrix_norm(inverses, ord=p)
+    np.testing.assert_allclose(gpusvd.cond(a, p), truth, 1e-9)
+    a[1] = 1
+    np.testing.assert_allclose(gpusvd.cond(a, p), [truth[0], np.inf], 1e-9)
+    # Elimination doubles the last column's entries at each step, and loses all their digits.
+    growing = np.eye(70) - np.tril(np.ones((70, 70)), -1)
+    growing[:, -1] = np.random.default_rng(0).uniform(0.5, 1, 70)
+    q, r = np.linalg.qr(growing)
+    truth = np.linalg.norm(growing, p) * np.linalg.norm(np.linalg.solve(r, q.T), p)
+    assert gpusvd.cond(growing, p) == pytest.approx(truth, 1e-9)

@@ -174,7 +174,7 @@ def test_a_near_tie_goes_to_the_first_entry(on, method):
         (lambda: gpusvd.svd(SMALL, tol=-1), "tol"),
         (lambda: gpusvd.svd(SMALL, seed=-1), "seed"),
         (lambda: gpusvd.svd(SMALL, memory="lots"), "2GB"),
-        (lambda: gpusvd.svd([SMALL], method="gram"), "stack"),
+        (lambda: gpusvd.eigh([np.eye(2)], method="gram"), "method for eigh"),
         (lambda: gpusvd.eigh(np.ones((2, 3))), "square"),
         (lambda: gpusvd.eigh(np.eye(2), method="gram"), "method for eigh"),
         (lambda: gpusvd.eigh(np.eye(2), "X"), "UPLO"),

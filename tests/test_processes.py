@@ -39,9 +39,10 @@ def python(*arguments, **variables):
     return done.stdout.strip()
 
 
-@pytest.mark.parametrize("bits", ["128", "256", "512"])
-def test_kernels_at_every_width_with_bounds_checks(bits):
-    variables = {"GPUSVD_VECTOR_BITS": bits, "NUMBA_BOUNDSCHECK": "1"}
+# Each width takes a minute to compile, and the other tests run at the machine's own.
+@pytest.mark.parametrize("bits", sorted({128, 256, 512} - {jit.VECTOR_BITS}))
+def test_kernels_at_the_other_widths_with_bounds_checks(bits):
+    variables = {"GPUSVD_VECTOR_BITS": str(bits), "NUMBA_BOUNDSCHECK": "1"}
     assert "passed" in python("-m", "pytest", "-q", "tests/test_kernels.py", **variables)
 
 

@@ -5,10 +5,10 @@ import pytest
 
 import gpusvd
 from gpusvd.comparison import matrices
-from gpusvd.comparison.accuracy import full_errors
+from gpusvd.comparison.accuracy import full_errors, leading_errors
 from gpusvd.dispatch import costs, planner
 from gpusvd_kernels import members, stack_eigh, stack_svd
-from tests.test_contract import KINDS, assert_sign_rule, matrix
+from tests.test_contract import KINDS, assert_leading_values, assert_sign_rule, matrix, true_values
 
 SHAPES = [(1, 1), (1, 5), (2, 2), (3, 3), (60, 3), (3, 60), (8, 8), (9, 14), (32, 32)]
 
@@ -178,3 +178,41 @@ def test_lapack_on_many_slabs(on):
     u, s, vh = on.get(*gpusvd.svd(on.put(a), False))
     np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)
     assert_sign_rule(np.concatenate(vh))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("shape", [(150, 20), (12, 40)])
+@pytest.mark.parametrize(("method", "k"), [("gram", None), ("gram", 3), ("randomized", 3)])
+def test_members_one_by_one(on, method, k, shape, dtype):
+    a = mixed(shape, dtype)[::5].reshape(2, 4, *shape)
+    result = gpusvd.svd(on.put(a), k=k, method=method)
+    u, s, vh = on.get(*result)
+    assert (result.report.method, u.dtype, s.shape) == (method, dtype, (2, 4, k or min(shape)))
+    for index in np.ndindex(2, 4):
+        size = abs(a[index]).max() or 1
+        found = (a[index] / size, u[index], s[index] / size, vh[index])
+        assert (leading_errors if k else full_errors)(*found).share_of_contract <= 1
+        truth = true_values(found[0])
+        assert_leading_values(found[2], truth[:k], truth[0], index)
+        assert_sign_rule(vh[index])
+
+
+def test_leading_values_of_large_members_are_iterated(on):
+    spectrum = 1 / np.arange(1, 401)
+    a = np.stack([matrices.with_eigenvalues(spectrum * size, "float64") for size in (1, 7)])
+    truth, how = (
+        np.outer([1, 7], spectrum[:3]),
+        {"method": "randomized"} if on.name != "cpu" else {},
+    )
+    found = gpusvd.svd(on.put(a), k=3, **how)
+    assert (found.report.method, found.report.passes > 3) == ("randomized", True)
+    np.testing.assert_allclose(on.get(found.S), truth, 1e-9)
+    w, v = on.get(*gpusvd.eigh(on.put(np.tril(a)), "L", k=3, **how))
+    np.testing.assert_allclose(w, truth[:, ::-1], 1e-9)
+    np.testing.assert_allclose(a @ v, v * w[:, None], atol=1e-5)
+    a[1, 2, 5] += 1
+    with pytest.raises(gpusvd.InputError, match=r"\[1, 2, 5\] and \[1, 5, 2\]"):
+        gpusvd.eigh(on.put(a), k=3, **how)
+    a[1, 2, 5] = np.nan
+    with pytest.raises(gpusvd.InputError, match=r"row 2, column 5 of matrix \[1\]"):
+        gpusvd.svd(on.put(a), k=3, **how)

@@ -154,8 +154,16 @@ class PCA(_Decomposition):
 
     def fit(self, X: Any, y: object = None, weights: Any = None) -> Self:
         """Fit the components to X, of shape (samples, features), with a weight for each row."""
+        return self._fit(self._validated(X, reset=True, least_rows=2), weights)
+
+    def fit_transform(self, X: Any, y: object = None, weights: Any = None) -> Array:
+        """`fit`, then `transform`. A data frame or a list is converted only once."""
+        x = self._validated(X, reset=True, least_rows=2)
+        return self._fit(x, weights)._map.forward(x)
+
+    def _fit(self, x: Array, weights: Any) -> Self:
         model = pca(
-            self._validated(X, reset=True, least_rows=2),
+            x,
             self._count,
             scale=self.scale,
             whiten=self.whiten,
@@ -278,7 +286,15 @@ class TruncatedSVD(_Decomposition):
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Fit the components to X, of shape (samples, features)."""
-        data = as_matrix(self._validated(X, reset=True))
+        return self._fit(self._validated(X, reset=True))
+
+    def fit_transform(self, X: Any, y: object = None) -> Array:
+        """`fit`, then `transform`. A data frame or a list is converted only once."""
+        x = self._validated(X, reset=True)
+        return self._fit(x)._map.forward(x)
+
+    def _fit(self, x: Array) -> Self:
+        data = as_matrix(x)
         request = svd_request(data, self.n_components, True, False, self._how())
         found, self.report_, _ = run(request._replace(goal=request.goal._replace(left=False)), data)
         home, columns = home_of(data.array).within(request.memory), data.array.shape[1]

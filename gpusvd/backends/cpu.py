@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from gpusvd.arrays import Array, DType, conjugate, lies_by_columns, real_type
-from gpusvd.backends import lapack, sparse_gram, sparse_moments, sparse_products, sums
+from gpusvd.backends import completion, lapack, sparse_gram, sparse_moments, sparse_products, sums
 from gpusvd.backends.base import THREADED_WORK, Backend, Moments, add_pairs
 from gpusvd.backends.block import Block
 from gpusvd.backends.sparse import Sparse
@@ -60,7 +60,15 @@ class Cpu(Backend):
         return array
 
     def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:
-        return lapack.svd(a, full, vectors, driver)
+        if not (full and vectors and driver == 0 and completion.pays(a.shape)):
+            return lapack.svd(a, full, vectors, driver)
+        left, values, rows = lapack.svd(a, False, True, driver)
+        return self.complete(left), values, self.complete(rows.T).T
+
+    def complete(self, basis: Array) -> Array:
+        if len(basis) < completion.LEAST_ROWS or len(basis) == basis.shape[1]:
+            return super().complete(basis)
+        return completion.complete(self, basis)
 
     def eigh(self, a: Array, *, vectors: bool = True, driver: int = 0) -> Any:
         return lapack.eigh(a, vectors, driver)

@@ -94,7 +94,8 @@ def eigh(a: Array, vectors: bool, driver: int) -> Any:
     """(w, V), or w alone."""
     if vectors and driver == 0 and split.suits(a, split.EIGH_SIZES):
         return split.eigh(a)
-    with _threads_for(a):
+    is_heavier = a.dtype.kind == "c" and a.ndim == 2
+    with _threads_for(a, THREADED_WORK // (8 if is_heavier else 1)):
         # NumPy needs no conversion in double precision, and measures as fast as SciPy.
         if driver == 0 and (_by_numpy(a) or a.dtype.char in "dD"):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
@@ -176,6 +177,15 @@ def pivoted_qr(a: Array) -> tuple[Callable[[], Array], Array, Array]:
 def upper_factor(a: Array) -> Array:
     """The R of a tall a = Q·R."""
     return np.triu(_blocked_qr(a)[0][: a.shape[1]])
+
+
+def reflectors(a: Array) -> tuple[Array, Array]:
+    """The Householder vectors of a tall matrix's QR, below a new array's diagonal, and their τ."""
+    if _by_numpy(a):
+        vectors, factors = np.linalg.qr(a, "raw")
+        return vectors.T, factors
+    (vectors, mixers), places = _blocked_qr(a), np.arange(a.shape[1])
+    return vectors, mixers[places % len(mixers), places]
 
 
 def positive_basis(a: Array) -> Array:

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from gpusvd.arrays import epsilon
-from gpusvd.backends import CPU, sparse_gram
+from gpusvd.backends import CPU, completion, sparse_gram
 from gpusvd.backends.cpu import KERNEL_ENTRIES
 from gpusvd.backends.cuda import Room
 from gpusvd.backends.lapack import SCIPY_WORK
@@ -102,12 +102,8 @@ class Model:
         seconds, memory = getattr(self, f"_{method}")()
         in_lanes = method == "jacobi" and self.request.suits_lanes
         if self.goal.full_matrices and self.m > self.n and not in_lanes:
-            # Only LAPACK's QR completes a basis, so the other methods pay for that on top.
-            work = 4 * self.m**2 * self.n + SLOW_QR * self._cubic(
-                QR_WORK[True]
-            ) * self.m / self.n * (method != "direct")
-            seconds += self._factorization(work, self.rate) * self.members
-            memory += 2 * self.m**2 * self.wide_size * (method != "direct")
+            extra = self._completion(method)
+            seconds, memory = seconds + extra[0], memory + extra[1]
         if self.request.center or self.request.scale:
             memory += 16 * self.request.shape[-1] * self.wide_size
         if self.request.home is not None and self.processor.backend == "cpu":
@@ -120,6 +116,28 @@ class Model:
             seconds += 3 * self.fetching
         pace = Pace(self.width, self.holds, self.kept)
         return Cost(seconds, int(memory), self.iteration_seconds(), pace=pace)
+
+    def repeated(self, one: Cost) -> Cost:
+        """The cost of a stack whose members go one by one, each at this cost."""
+        holds_results = self.processor.card is None or self.request.on_card(self.processor.card)
+        memory = one.memory + self._results(self.goal.k) * holds_results
+        seconds, step = one.seconds * self.members, one.step * self.members
+        return one._replace(seconds=seconds, memory=memory, step=step)
+
+    def _completion(self, method: str) -> tuple[float, float]:
+        """The seconds and bytes of full factors beyond thin ones. `_lapack` counts its own U."""
+        m, n, is_direct = self.m, self.n, method == "direct"
+        by_product = completion.pays(self.request.shape) if is_direct else self.members == 1
+        if self.processor.backend == "cpu" and by_product:
+            qr = self._factorization(self._cubic(QR_WORK[False]) * m / n, self.rate)
+            seconds = (
+                qr + 2 * m * m * n / self.rate + 4 * m * m * self.size / self.processor.bandwidth
+            )
+            return seconds, (m * m * (not is_direct) + 3 * m * n + 4 * n * n) * self.size
+        # A QR completes the basis, which the other methods pay for on top.
+        work = 4 * m * m * n + SLOW_QR * self._cubic(QR_WORK[True]) * m / n * (not is_direct)
+        seconds = self._factorization(work, self.rate) * self.members
+        return seconds, 2 * m * m * self.wide_size * (not is_direct)
 
     def iteration_seconds(self) -> float:
         """One step of the randomized solver."""
@@ -222,10 +240,10 @@ class Model:
         entries += m * m if self.goal.full_matrices else m * n * with_u
         return self._svd_seconds(vectors, rate) + reducing, entries * size, rate
 
-    def _results(self) -> int:
-        """The bytes of the whole decomposition of every member."""
-        m, n, goal = self.m, self.n, self.goal
-        entries = n + goal.right * n * n + goal.left * m * (m if goal.full_matrices else n)
+    def _results(self, count: int | None = None) -> int:
+        """The bytes of every member's result: its first `count` values, or else all."""
+        m, n, k, goal = self.m, self.n, count or self.n, self.goal
+        entries = k + goal.right * n * k + goal.left * m * (m if goal.full_matrices else k)
         return entries * self.size * self.members
 
     def _jacobi(self) -> tuple[float, float]:

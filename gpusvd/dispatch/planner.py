@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from gpusvd.backends import cuda
 from gpusvd.dispatch import machine
-from gpusvd.dispatch.costs import Model
+from gpusvd.dispatch.costs import Cost, Model
 from gpusvd.dispatch.device_costs import DeviceModel
 from gpusvd.dispatch.machine import Processor
 from gpusvd.dispatch.request import Request
 from gpusvd.limits import format_bytes
-from gpusvd.solvers import gram
+from gpusvd.solvers import gram, stacks
 from gpusvd.solvers.types import Pace, Precision
 
 # Starting CUDA takes about a second, so a job that the CPU finishes sooner than this never asks.
@@ -25,6 +25,8 @@ SMALL_ENTRIES = 1 << 19
 QUICK_ENTRIES, QUICK_SECONDS, QUICK_BYTES = 1 << 22, 0.01, 1 << 25
 # For a sparse matrix or an operator, a faster route may take this much more than the leanest.
 LEAN_BYTES = 1 << 25
+# The members of a stack may go one by one if each has this many entries.
+LARGE_MEMBER = 1 << 17
 
 WHY = {
     "direct": "one factorization of the whole matrix",
@@ -108,7 +110,7 @@ def plan_here(request: Request) -> Plan:
 
 @lru_cache(maxsize=256)
 def _is_quick(request: Request) -> bool:
-    first = _options(request, Model(request, machine.ANY_CPU))[0].route
+    first = _options(request, machine.ANY_CPU)[0].route
     return (
         request.backend != "cuda" and first.seconds < QUICK_SECONDS and first.memory < QUICK_BYTES
     )
@@ -117,17 +119,13 @@ def _is_quick(request: Request) -> bool:
 def _worth_a_gpu(request: Request, cpu: Processor) -> bool:
     if request.task == "eig":  # cuSOLVER does much of that on the host, and loops over a stack
         return False
-    model = Model(request, cpu)
-    seconds = min(model.cost(method).seconds for method in _methods(request, cpu))
-    return seconds > WORTH_A_GPU_SECONDS
+    return min(option.route.seconds for option in _options(request, cpu)) > WORTH_A_GPU_SECONDS
 
 
 @lru_cache(maxsize=256)
 def choose(request: Request, cpu: Processor, gpu: Processor | None) -> Plan:
     """The plan on a given machine: a pure function."""
-    on_cpu = _options(request, Model(request, cpu))
-    budget = _budget(request, gpu) if gpu else 0
-    on_gpu = _options(request, DeviceModel(request, gpu, budget)) if gpu else []
+    on_cpu, on_gpu = _options(request, cpu), _options(request, gpu) if gpu else []
     if gpu and request.backend == "cuda":
         # The accuracy contract ends on the CPU, whichever backend was asked for.
         options = on_gpu + on_cpu * (request.method == "auto")
@@ -144,10 +142,24 @@ def choose(request: Request, cpu: Processor, gpu: Processor | None) -> Plan:
     return Plan(_chain(request, fitting), _reason(request, options[0].route, routes))
 
 
-def _options(request: Request, model: Model) -> list[_Option]:
+def _model(request: Request, processor: Processor) -> Model:
+    if processor.backend == "cpu":
+        return Model(request, processor)
+    return DeviceModel(request, processor, _budget(request, processor))
+
+
+def _cost(model: Model, method: str) -> Cost:
+    request = model.request
+    if len(request.shape) == 2 or method in stacks.TOGETHER:
+        return model.cost(method)
+    member = _model(request._replace(shape=request.shape[-2:]), model.processor)
+    return model.repeated(member.cost(method))
+
+
+def _options(request: Request, processor: Processor) -> list[_Option]:
     """A processor's routes, best first."""
-    processor = model.processor
-    costs = {method: model.cost(method) for method in _methods(request, processor)}
+    model = _model(request, processor)
+    costs = {method: _cost(model, method) for method in _methods(request, processor)}
     # A matrix is held as sparse or as an operator to save memory, so that comes before speed.
     allowance = math.inf if request.storage == "dense" else min(model.spare_bytes, LEAN_BYTES)
     lean = min((cost.memory for cost in costs.values()), default=0) + allowance
@@ -176,6 +188,8 @@ def _methods(request: Request, processor: Processor) -> list[str]:
         svd_works = cuda.svd_is_reliable(request.shape, goal.full_matrices)
         useful["direct"] = svd_works if request.task in ("svd", "lstsq") else eigh_works
         useful["gram"] = eigh_works or gram.iterates(size, goal.k or size, processor.backend)
+    if len(request.shape) > 2 and math.prod(request.shape[-2:]) < LARGE_MEMBER:
+        useful["gram"] = useful["randomized"] = False
     if request.task == "lstsq" and request.shape[0] < 2 * request.shape[1]:
         useful["gram"] = False
     return [method for method in request.methods if useful.get(method, True)]

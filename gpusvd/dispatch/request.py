@@ -64,9 +64,8 @@ class Request(NamedTuple):
 
     @property
     def methods(self) -> list[str]:
-        """The methods that can serve this task and shape."""
-        is_stack = len(self.shape) > 2 and self.task != "eig"
-        return list(stacks.METHODS if is_stack else SOLVERS[self.task])
+        """The methods that can serve this task."""
+        return list(SOLVERS[self.task])
 
     @property
     def suits_lanes(self) -> bool:
@@ -115,9 +114,8 @@ def make_request(
     if storage != "dense":
         request = _for_storage(request, data, storage, how)
     if method != "auto" and method not in request.methods:
-        what = f"{task} of a stack" if len(shape) > 2 else task
         raise InputError(
-            f"method for {what} must be one of {['auto', *request.methods]}, not {method!r}"
+            f"method for {task} must be one of {['auto', *request.methods]}, not {method!r}"
         )
     return request
 

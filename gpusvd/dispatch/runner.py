@@ -130,11 +130,10 @@ class _Work:
 
     def _solve_stack(self, route: Route, backend: Backend, goal: Goal) -> Solution:
         """Its members get their signs while they are in the cache."""
-        self.tally.passes += 1
         data = self.data
         if self.request.home is not None and self.request.home != route.card:
             data = data._replace(array=move(data.array, CPU))
-        found = stacks.solve(self.request.task, route.method, backend, data, goal)
+        found = stacks.solve(self.request.task, route.method, backend, data, goal, self.tally)
         if backend is not CPU:
             underflow.require_resolved(self.request, backend, data, found.values, None)
         return self._at_home(_finish(self.request, found), home_of(data.array))

@@ -1,22 +1,26 @@
 """Condition numbers and ranks, from the SVD in double precision, as NumPy computes them."""
 
 import math
+from contextlib import suppress
 from typing import Any, Unpack, cast
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, epsilon, real_type, wide_type
-from gpusvd.backends import Backend, home_of
-from gpusvd.dispatch import How
+from gpusvd.arrays import EPSILON, TINY, Array, adjoint, epsilon, real_type, wide_type
+from gpusvd.backends import CPU, Backend, home_of
+from gpusvd.dispatch import How, make_request
 from gpusvd.dispatch.request import HowWithoutTol
 from gpusvd.errors import InputError
 from gpusvd.linalg import arguments
 from gpusvd.linalg.decompositions import require_square, svd, svdvals
 from gpusvd.operands.inputs import Input, as_input
+from gpusvd.solvers import Goal, check, contract
 
 NORMS = (None, 2, -2, 1, -1, math.inf, -math.inf, "fro", "f", "nuc")
 # Beside σ₁, a smaller value has few digits. Elimination, on the host, often does better there.
 ROUGH = 1e-12
+# Smaller matrices are inverted sooner by the SVD if there are many, and soon enough if not.
+LU_SIZE = 16
 
 
 def cond(x: Any, p: float | str | None = None, **how: Unpack[How]) -> Array:
@@ -92,12 +96,11 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
         rows = _peaks(home, x, -1)
         columns = _peaks(home, even := x / rows, -2)
         even /= columns
-    left, values, right = svd(even, **how)
+    inverse, singular = _inverse_by_lu(data, even, how) or _inverse_by_svd(even, how)
     with home.session(shape):
-        inverse = home.matmul(adjoint(right) / values[..., None, :], adjoint(left))
-        inverse = inverse / adjoint(columns) / adjoint(rows)
+        inverse /= adjoint(columns)
+        inverse /= adjoint(rows)
         size = _peaks(home, inverse, (-2, -1))
-        singular = values[..., -1] <= ROUGH * values[..., 0]
         singular = singular | ~home.xp.isfinite(inverse).all(axis=(-2, -1))
         inverse = home.xp.where(singular[..., None, None], 0, inverse / size)
     norms = _norm(x, p, how), _norm(inverse, p, how)
@@ -107,6 +110,32 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
             members = home.get(x.reshape(-1, *shape[-2:])[rough])
             ratios[rough] = home.put(np.array([_by_elimination(one, p) for one in members]))
         return ratios.reshape(shape[:-2])
+
+
+def _inverse_by_svd(x: Array, how: How) -> tuple[Array, Array]:
+    """The inverse, and whether it is too rough to use."""
+    (left, values, right), home = svd(x, **how), home_of(x)
+    with home.session(x.shape):
+        inverse = home.matmul(adjoint(right) / values[..., None, :], adjoint(left))
+        return inverse, values[..., -1] <= ROUGH * values[..., 0]
+
+
+def _inverse_by_lu(data: Input, x: Array, how: How) -> tuple[Array, Array] | None:
+    """The same of large matrices on the host, several times sooner, unless there is any doubt."""
+    if not isinstance(x, np.ndarray) or x.shape[-1] < LU_SIZE:
+        return None
+    request = make_request("svd", data, Goal(), how)
+    if request.method != "auto" or request.backend == "cuda":
+        return None
+    z = check.probes(CPU, request.goal, x.shape[-1], x.dtype)
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(x)
+        size, solved = CPU.sum_squares(x) ** 0.5, inverse @ z
+        errors = (CPU.sum_squares(x @ solved - z) / CPU.sum_squares(solved)) ** 0.5 / size
+        check.require(errors.max(), contract.FULL * EPSILON, "the inverse's residual")
+        if (ROUGH * size * CPU.sum_squares(inverse) ** 0.5 < 1).all():
+            return inverse, np.zeros(x.shape[:-2], bool)
+    return None
 
 
 def _by_elimination(x: Array, p: Any) -> float:

@@ -51,9 +51,9 @@ def pinv(
     wide = arguments.in_double(data)
     if stack or hermitian or np.ndim(cutoff) > 1:
         factors = svd(wide, False, True, hermitian, **how)
-        with home_of(data.array).session(data.array.shape):
+        with (home := home_of(data.array)).session(data.array.shape):
             _correct_noise(data.array, factors, hermitian)
-            inverse = _core_inverse(factors, cutoff, data.dtype) @ adjoint(factors.U)
+            inverse = home.matmul(_core_inverse(factors, cutoff, data.dtype), adjoint(factors.U))
     else:
         inverse = _of_matrix(wide, cutoff, data.dtype, how)
     return arguments.returned(data, inverse, data.dtype)

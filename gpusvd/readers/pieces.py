@@ -42,7 +42,7 @@ class Parser:
     def __init__(self, layout: Layout, wanted: Wanted, allows_text_rows: bool) -> None:
         self.layout, self.wanted, self.allows_text_rows = layout, wanted, allows_text_rows
         self._keys = [str(index) for index in range(layout.width)]
-        # Where gaps are refused, Arrow may fail on a word for one, but must not read it as a number.
+        # If gaps are refused, Arrow may fail on their words, but must not read -999 as a number.
         words = [c for c in layout.notation.missing if wanted.gaps or any(map(str.isdigit, c))]
         self._missing = [(pad + word).encode() for word in words for pad in ("", " ")]
         self._conversion = lru_cache(4)(partial(_conversion, wanted, layout.notation.decimal))

@@ -1,4 +1,4 @@
-"""Solvers for stacks of matrices. Each member is decomposed whole, checked, and given its signs."""
+"""Solvers for stacks of matrices. Each member is decomposed, checked, and given its signs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,20 @@ import numpy as np
 from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import RouteError
+from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import Input, require_finite
-from gpusvd.solvers import check, contract, direct, general, hermitian, jacobi, omissions, signs
+from gpusvd.operands.operand import Tally
+from gpusvd.solvers import (
+    SOLVERS,
+    check,
+    contract,
+    direct,
+    general,
+    hermitian,
+    jacobi,
+    omissions,
+    signs,
+)
 from gpusvd.solvers.types import Goal, Solution, Which
 from gpusvd_kernels import pool
 
@@ -29,21 +41,27 @@ def suits_lanes(shape: tuple[int, ...], dtype: DType, full_matrices: bool) -> bo
     return small and dtype.kind == "f"
 
 
-def solve(task: str, method: str, backend: Backend, data: Input, goal: Goal) -> Solution:
+def solve(
+    task: str, method: str, backend: Backend, data: Input, goal: Goal, tally: Tally
+) -> Solution:
     """The decomposition of every member, cut to k. The results live where the stack does."""
+    tally.passes += method in TOGETHER
     if task == "eig":
         return general.stack_eig(backend, data, goal)
     *batch, rows, columns = data.array.shape
     stack = data._replace(array=data.array.reshape(-1, rows, columns))
     try:
-        found = METHODS[method](task, backend, stack, goal._replace(k=None))
+        if method in TOGETHER:
+            found = TOGETHER[method](task, backend, stack, goal._replace(k=None))
+        else:
+            found = _one_by_one(task, method, backend, stack, goal, tally)
     except np.linalg.LinAlgError:
         # Only the whole stack can say where a bad entry is.
         home = home_of(data.array)
         with home.session(data.array.shape):
             _checked_input(task, home, data, goal, with_finite=True)
         raise
-    if goal.k is not None:
+    if goal.k is not None and method in TOGETHER:
         found = _cut(task, found, goal.k, goal.which)
     left, values, right = (
         None if a is None else a.reshape(*batch, *a.shape[1:]) for a in found[:3]
@@ -86,12 +104,28 @@ def _store(whole: Solution, members: Any, part: Solution) -> float:
 
 def _room_for(backend: Backend, data: Input, goal: Goal) -> Solution:
     (count, rows, columns), empty = data.array.shape, backend.xp.empty
-    size = min(rows, columns)
+    size = goal.k or min(rows, columns)
     left, right = (
         empty((count, length, length if goal.full_matrices else size), data.dtype) if kept else None
         for length, kept in ((rows, goal.left), (columns, goal.right))
     )
     return Solution(left, empty((count, size), real_type(data.dtype)), right)
+
+
+def _one_by_one(
+    task: str, method: str, backend: Backend, data: Input, goal: Goal, tally: Tally
+) -> Solution:
+    """A solver for one large matrix, on each member in turn. The hardest one's passes count."""
+    home, before, residual = home_of(data.array), tally.passes, 0.0
+    whole = _room_for(home, data, goal)
+    for index, member in enumerate(data.array):
+        own, one = Tally(before), data._replace(array=member)
+        one = one._replace(array=_checked_input(task, home, one, goal))
+        found = SOLVERS[task][method](operand_of(backend, one, tally=own), goal)
+        signs.apply(backend.xp, found)
+        residual = max(residual, _store(whole, index, found.on(home)))
+        tally.passes = max(tally.passes, own.passes)
+    return whole._replace(residual=residual)
 
 
 def _direct(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
@@ -159,4 +193,5 @@ def _beyond_the_lanes(stack: Array, values: Array) -> Any:
     return doubtful[((entries > 0) & (entries < floors[doubtful, None, None])).any(axis=(1, 2))]
 
 
-METHODS = {"direct": _direct, "jacobi": _jacobi}
+#: The methods that work on many members at once, and decompose each whole.
+TOGETHER = {"direct": _direct, "jacobi": _jacobi}

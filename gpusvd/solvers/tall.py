@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import wraps
 
-from gpusvd.arrays import conjugate
+from gpusvd.arrays import Array, conjugate, epsilon
 from gpusvd.operands import Operand
+from gpusvd.solvers import check, contract
 from gpusvd.solvers.types import Goal, Solution
 
 Solver = Callable[[Operand, Goal], Solution]
@@ -16,7 +17,7 @@ def any_shape(solve: Solver) -> Solver:
     def solve_tall(operand: Operand, goal: Goal) -> Solution:
         found = solve(operand, goal)
         if goal.full_matrices and found.left is not None:
-            found = found._replace(left=operand.backend.complete(found.left))
+            found = found._replace(left=_completed(operand, goal, found.left))
         return found._replace(values=found.values.astype(float) / operand.gain)
 
     @wraps(solve)
@@ -28,3 +29,10 @@ def any_shape(solve: Solver) -> Solver:
         return Solution(left, found.values, right, found.residual)
 
     return solve_any
+
+
+def _completed(operand: Operand, goal: Goal, left: Array) -> Array:
+    whole = operand.backend.complete(left)
+    if whole is not left:
+        check.orthonormal(operand.backend, goal, whole, contract.FULL * epsilon(operand.dtype))
+    return whole
