@@ -85,10 +85,17 @@ def test_threads_can_share_the_columns_of_one_sum(monkeypatch):
     np.testing.assert_allclose(side[:, 4], x.sum(axis=0), atol=1e-11)
 
 
-def test_bytes_are_summed_exactly_in_float32():
-    x = np.random.default_rng(0).integers(250, 256, (3000, 40), np.uint8)
-    gram, _ = moments.gram(describe(x, "float32", None), None, 2)
-    np.testing.assert_array_equal(gram, x.T.astype(int) @ x)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(3001, 40), (1, 1), (514, 35)])
+def test_bytes_are_summed_exactly(shape, order):
+    rng = np.random.default_rng(0)
+    x = rng.choice(np.array([0, 1, 254, 255], np.uint8), shape).copy(order)
+    shift = rng.choice([0, 128, 256], (1, shape[1]))
+    source, a = describe(x, "float32", (shift, 0 * shift + 1, 0 * shift)), x - shift
+    probes = rng.integers(-3, 4, (shape[1], moments.PROBES))
+    gram, side = moments.gram(source, probes, 2, holds_bytes=True)
+    np.testing.assert_array_equal(gram, a.T @ a)
+    np.testing.assert_array_equal(side, a.T @ np.column_stack([a @ probes, np.ones(len(a))]))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (3, 3), (7, 7), (19, 4)])

@@ -162,7 +162,7 @@ class Cpu(Backend):
         from gpusvd_kernels.moments import gram
 
         dtype = np.dtype(np.float32) if block.holds_bytes else block.dtype
-        return gram(_source(block, dtype), probes, pool.thread_count())
+        return gram(_source(block, dtype), probes, pool.thread_count(), block.holds_bytes)
 
     def _sparse_grams(self, block: Block, probes: Array | None) -> Iterator[tuple[Array, Array]]:
         for piece in _pieces(block):

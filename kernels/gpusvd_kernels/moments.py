@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusvd_kernels import pool
 from gpusvd_kernels import vector as v
-from gpusvd_kernels.jit import inline, kernel
+from gpusvd_kernels.jit import VECTOR_BITS, inline, kernel
 from gpusvd_kernels.panels import Cursor, add_product, pack, prefetch, start_prefetch
 from gpusvd_kernels.source import (
     Array,
@@ -17,7 +17,7 @@ from gpusvd_kernels.source import (
     panel_width,
     round_up,
 )
-from gpusvd_kernels.tile import REGISTERS, ROWS, add_tile, repeat
+from gpusvd_kernels.tile import REGISTERS, ROWS, add_tile, repeat, store_doubled
 
 PROBES = 4
 # The probes' products share a tile with a row of ones, or of roots, which gives the column sums.
@@ -131,6 +131,20 @@ def _add_probes(
     return cursor
 
 
+@inline
+def _double_up(packed: Array, doubled: Array, height: int) -> int:
+    """Put two packed rows into each, in place, and return how many that leaves."""
+    like = v.zeros(packed, REGISTERS)
+    width = v.lanes(like)
+    for first in range(0, len(packed), (DEPTH + 1) * width):
+        v.store(packed, first + height * width, like)
+        for row in range(0, height, 2):
+            at = first + row * width
+            upper, lower = v.load(packed, at, like), v.load(packed, at + width, like)
+            store_doubled(doubled, first + row // 2 * width, upper, lower)
+    return (height + 1) // 2
+
+
 @kernel
 def _sweep_gram(
     source: Source,
@@ -139,20 +153,25 @@ def _sweep_gram(
     share: int,
     shares: int,
     packed: Array,
+    factors: Array,
+    doubles: bool,
     probes: Array,
     images: Array,
     lower: Array,
     side: Array,
 ) -> None:
-    """Add to every `shares`-th panel of the lower triangle of AᵀA; share 0 also adds to `side`."""
-    tile = repeat(v.zeros(packed, REGISTERS), ROWS)
+    """Add to every `shares`-th panel of the lower triangle of AᵀA; share 0 also adds to `side`.
+
+    `factors` is `packed`, seen as int32 if the rows are to be doubled up.
+    """
+    tile = repeat(v.zeros(factors, REGISTERS), ROWS)
     width, columns = v.lanes(tile[0]), len(packed) // (DEPTH + 1)
     # Too low a count would send the cursor past the array, where each prefetch walks page tables.
     steps = (
         1 if share or len(probes) == 0 else DEPTH * columns // v.lanes(v.zeros(probes, REGISTERS))
     )
     for left in range(share * width, columns, shares * width):
-        steps += DEPTH // UNROLL * ((source.columns - left + ROWS - 1) // ROWS)
+        steps += DEPTH // UNROLL // (1 + doubles) * ((source.columns - left + ROWS - 1) // ROWS)
     for top in range(start, stop, DEPTH):
         height = min(DEPTH, stop - top)
         pack(source, top, height, packed, DEPTH)
@@ -162,6 +181,8 @@ def _sweep_gram(
             for row in range(height):
                 images[row * SIDE + PROBES] = _root(source, top + row)
             cursor = _add_probes(packed, height, probes, images, side, cursor)
+        if doubles:
+            height = _double_up(packed, factors, height)
         for left in range(share * width, columns, shares * width):
             at = left * (DEPTH + 1)
             for i in range(left, source.columns, ROWS):
@@ -170,10 +191,10 @@ def _sweep_gram(
                     lower,
                     out_at,
                     tile,
-                    packed,
+                    factors,
                     i_at,
                     width,
-                    packed,
+                    factors,
                     at,
                     width,
                     height,
@@ -193,10 +214,13 @@ def _mirror(lower: Array, width: int, out: Array) -> None:
                 out[i, j] = out[j, i] = lower[left * columns + i * width + j - left]
 
 
-def gram(source: Source, probes: Array | None, threads: int) -> tuple[Array, Array]:
+def gram(
+    source: Source, probes: Array | None, threads: int, holds_bytes: bool = False
+) -> tuple[Array, Array]:
     """AᵀA, and Aᵀ·[A·probes, 1] for `PROBES` columns of probes (zeros without), in float64.
 
     The second is computed in float64 throughout, so it measures the error of the first.
+    A source that `holds_bytes` is read in float32, as whole numbers of at most 256 in size.
     """
     size, width = source.columns, panel_width(source.shift.dtype)
     columns = round_up(size, width)
@@ -205,6 +229,8 @@ def gram(source: Source, probes: Array | None, threads: int) -> tuple[Array, Arr
         flat.reshape(PROBES, columns)[:, :size] = probes.T
     row_threads = min(threads, max(1, SUMS_BYTES // (8 * columns**2)))
     shares = threads // row_threads
+    # x86 multiplies twice as many 16-bit integers as floats in one instruction.
+    doubles = holds_bytes and VECTOR_BITS >= 256
 
     def work(start: int, stop: int) -> Array:
         sums = aligned(columns * (columns + SIDE), np.float64)
@@ -212,7 +238,8 @@ def gram(source: Source, probes: Array | None, threads: int) -> tuple[Array, Arr
 
         def add_share(share: int) -> None:
             packed, images = panel_buffer(source, DEPTH), aligned(DEPTH * SIDE, np.float64)
-            _sweep_gram(source, start, stop, share, shares, packed, flat, images, lower, side)
+            arrays = (packed, packed.view(np.int32) if doubles else packed, doubles, flat, images)
+            _sweep_gram(source, start, stop, share, shares, *arrays, lower, side)
 
         pool.run(add_share, range(shares))
         return sums

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from gpusvd_kernels.jit import VECTOR_BITS
-from gpusvd_kernels.vector import INT64, Emitter, Vector, emits, primitive
+from gpusvd_kernels.vector import INT32, INT64, Emitter, Vector, emits, primitive
 
 # Rows, and registers per row, of the tile that fills most of the register file of AVX-512,
 # AVX2 and NEON. LLVM compiles a vector to scalars unless its length is a power of two.
@@ -25,6 +26,33 @@ def repeat(_: Any, vector: Any, rows: Any) -> Any:
     return emits(kind(vector, rows), body)
 
 
+def _multiply_add(e: Emitter, left: Any, right: Any, total: Any) -> Any:
+    """A lane of integers holds two numbers, as `store_doubled` left them, and adds two products."""
+    if total.type.element != INT32:
+        return e.math("fmuladd", left, right, total)
+    # LLVM knows this for pmaddwd, or with VNNI for vpdpwssd.
+    b, count = e.builder, 2 * total.type.count
+    halves, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
+    both = b.mul(*(b.sext(b.bitcast(x, halves), wide) for x in (left, right)))
+    return b.add(total, b.add(*(e.shuffle(both, both, [*range(i, count, 2)]) for i in (0, 1))))
+
+
+@primitive
+def store_doubled(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Write two vectors of small whole numbers as one, if the array is of int32."""
+
+    def body(e: Emitter, values: Any, at: Any, *vectors: Any) -> None:
+        if array.dtype == types.int32:
+            b, kind = e.builder, ir.VectorType(INT32, first.lanes)
+            low, high = (b.fptosi(x, kind) for x in vectors)
+            doubled = b.or_(
+                b.and_(low, ir.Constant(kind, 0xFFFF)), b.shl(high, ir.Constant(kind, 16))
+            )
+            e.write(array, values, at, doubled)
+
+    return emits(types.none(array, types.int64, first, second), body)
+
+
 def _adder(group: int) -> Callable[..., Any]:
     def typer(_: Any, tile: Any, array: Any, index: Any, step: Any, vector: Any) -> Any:
         picks = [lane % group for lane in range(vector.lanes)]
@@ -34,7 +62,7 @@ def _adder(group: int) -> Callable[..., Any]:
             for i in range(tile.count):
                 entries = e.read(array, values, b.add(at, b.mul(gap, INT64(i))), group)
                 left = e.shuffle(entries, entries, picks)
-                row = e.math("fmuladd", left, right, b.extract_value(rows, i))
+                row = _multiply_add(e, left, right, b.extract_value(rows, i))
                 rows = b.insert_value(rows, row, i)
             return rows
 

@@ -21,7 +21,7 @@ INT64 = ir.IntType(64)
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    """The Numba type of `lanes` floats of type `dtype`."""
+    """The Numba type of `lanes` numbers of type `dtype`."""
 
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
@@ -83,10 +83,10 @@ class Emitter:
 
     def convert(self, value: Any, source: Any, target: Any) -> Any:
         kind = ir.VectorType(self.context.get_value_type(target), value.type.count)
-        if isinstance(source, types.Integer):
-            return (self.builder.sitofp if source.signed else self.builder.uitofp)(value, kind)
         if source == target:
             return value
+        if isinstance(source, types.Integer):
+            return (self.builder.sitofp if source.signed else self.builder.uitofp)(value, kind)
         widen = source.bitwidth < target.bitwidth
         return (self.builder.fpext if widen else self.builder.fptrunc)(value, kind)
 
