@@ -11,7 +11,7 @@ from sklearn.datasets import load_wine
 
 import gpusvd
 from gpusvd.comparison import matrices
-from gpusvd.comparison.accuracy import standardised
+from gpusvd.comparison.accuracy import leading_errors, standardised
 
 METHODS = ["direct", "gram", "randomized"]
 WINE = load_wine(as_frame=True).data
@@ -233,3 +233,18 @@ def test_a_deviation_whose_inverse_just_overflows_is_refused_as_such():
     x = np.array([[0, 1], [0, 2], [0, 3], [2.0**-1023, 5]])
     with pytest.raises(gpusvd.InputError, match="too little to scale"):
         gpusvd.pca(x, 1, scale=True)
+
+
+@pytest.mark.parametrize("shape", [(901, 40), (40, 901)])
+@pytest.mark.parametrize(("center", "scale"), [(True, False), (True, True), (False, True)])
+@pytest.mark.parametrize("dtype", ["uint8", "bool"])
+def test_bytes_are_centred_and_scaled_after_their_exact_sums(on, shape, center, scale, dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(256, size=shape).astype("uint8").astype(dtype)
+    x[:, 0], x[:, 1:4], x[7, 1] = x[0, 0], rng.random((shape[0], 3)) < [0, 0.5, 0.97], 1
+    model = gpusvd.pca(on.put(x), 30, center=center, scale=scale, method="gram")
+    a = standardised(x, center, scale)
+    values, components = on.get(model.singular_values, model.components)
+    np.testing.assert_allclose(values, np.linalg.svdvals(a)[:30], 1e-10)
+    assert leading_errors(a, None, values, components).residual < 1e-13
+    assert model.report.passes <= (2 if shape[0] > shape[1] else 5)

@@ -116,7 +116,7 @@ def eig(a: Array, vectors: bool) -> Any:
 
 def finds_part(size: int, count: int) -> bool:
     """Whether so many eigenpairs come sooner than all of them."""
-    return size**3 >= SCIPY_WORK and count <= size // 8
+    return size**3 >= SCIPY_WORK and count <= size // 5
 
 
 def largest_eigh(a: Array, count: int) -> Any:

@@ -38,6 +38,8 @@ LANE_WORK = {True: 115, False: 75}
 NUMBA_SECONDS = 0.004
 # What one call of LAPACK costs at least, with its check, in flops.
 MEMBER_WORK = 250_000
+# The time of the kernels' Gram matrix of 8-bit data, as a share of that in double precision.
+BYTE_SHARE = 0.3
 # How many times slower than a matrix product the sparse products run.
 SPARSE_PENALTY = 3
 LEAST_SPARSE_WIDTH = 8
@@ -86,6 +88,8 @@ class Model:
         single = epsilon(request.dtype) > 1e-10
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
         self.width, self.holds, self.kept = pace_for(request, self.m, self.n, self.long_vectors)
+        #: Whether `gram` multiplies whole numbers, which it cannot if it must scale rows.
+        self.sums_bytes = request.itemsize == 1 and not (request.scale and self.m != rows)
         self.input_bytes = math.prod(request.shape) * request.itemsize
         self.stored, self.spare_bytes = None, math.inf
         if request.storage == "sparse":
@@ -287,7 +291,8 @@ class Model:
     def _gram_work(self) -> float:
         """Flops for each entry, zeros included."""
         if self.stored is None:
-            return 1.25 * self.n + 100
+            share = BYTE_SHARE if self.sums_bytes and self.m * self.n >= KERNEL_ENTRIES else 1
+            return 1.25 * self.n * share + 100
         work = sparse_gram.work_by_slabs(self.m, self.n)
         if self.request.dtype.kind == "f":
             pairs, in_kernel = self.stored**2 / self.m / 2, is_large_job(self.stored, (self.m,))

@@ -35,7 +35,7 @@ class Gram(NamedTuple):
 
 def first_gram(
     source: Source,
-    sums: Callable[[Affine | None, bool], GramSums],
+    sums: Callable[[Affine | None, Array, bool], GramSums],
     probes: Array,
     center: bool,
     scale: bool,
@@ -49,12 +49,11 @@ def first_gram(
     shift = scalings.first_shift(source, center)
     factors = _estimate_factors(source, shift) if scale else np.ones(len(shift))
     affine = make_affine(backend, shift, np.zeros(len(shift)), factors)
-    gram, side, exact = sums(affine, scale)
+    gram, side, exact = sums(affine, probes, scale)
     squares = backend.get(exact[1] if exact else gram.diagonal().real)
     if not scalings.is_safe(np.sqrt(squares.max())):
         return None
-    images, conjugate_sums = side[:, :-1], side[:, -1:]
-    moments = (conjugate(backend.get(conjugate_sums))[:, 0], squares, factors)
+    moments = (conjugate(backend.get(side[:, -1])), squares, factors)
     # The sample knows nothing of weights, so the rows that count may lie far from the shift.
     if weight and center and scalings.is_off_centre(weight, moments, MOST_OFF_CENTRE):
         return None
@@ -62,11 +61,7 @@ def first_gram(
     found = scalings.from_moments(rows, total, source.dtype, shift, moments, center, scale)
     if found.gain != 1:
         return None
-    if center:
-        offset = adjoint(conjugate_sums) / total
-        for part in slabs(len(gram), backend.slab_bytes // gram[0].nbytes):
-            gram[part] -= conjugate_sums[part] * offset
-        images = images - conjugate_sums * (offset @ probes)
+    images = centred(backend, gram, side, probes, total) if center else side[:, :-1]
     if not exact:
         return found, Gram(gram, probes, images)
     peaks = backend.get(exact[2])
@@ -75,6 +70,15 @@ def first_gram(
     if corrections.max() > MOST_UNEVEN * corrections.min() or peaks[squares == 0].any():
         return None
     return found, _rescaled(backend, Gram(gram, probes, images), corrections)
+
+
+def centred(backend: Backend, gram: Array, side: Array, probes: Array, total: float) -> Array:
+    """Take the means out of the results of `Backend.gram`: in place, and as the probes' images."""
+    conjugate_sums = side[:, -1:]
+    offset = adjoint(conjugate_sums) / total
+    for part in slabs(len(gram), backend.slab_bytes // gram[0].nbytes):
+        gram[part] -= conjugate_sums[part] * offset
+    return side[:, :-1] - conjugate_sums * (offset @ probes)
 
 
 def _estimate_factors(source: Source, shift: Array) -> Array:

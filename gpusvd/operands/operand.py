@@ -12,7 +12,7 @@ import numpy as np
 from gpusvd.arrays import Array, DType, wide_type
 from gpusvd.backends import Affine, Backend, Block
 from gpusvd.errors import InputError
-from gpusvd.operands import passes
+from gpusvd.operands import byte_gram, passes
 from gpusvd.operands import scaling as scalings
 from gpusvd.operands.first_gram import Gram, first_gram
 from gpusvd.operands.passes import Work
@@ -149,10 +149,10 @@ class Operand:
     def gram(self, probes: Array, dtype: DType) -> Gram:
         """AᴴA from products in `dtype`."""
 
-        def sums(affine: Affine | None, with_moments: bool = False) -> passes.GramSums:
+        def sums(affine: Affine | None, z: Array, with_moments: bool = False) -> passes.GramSums:
             work = passes.gram_and_moments if with_moments else passes.gram
             found: passes.GramSums = self._fold(
-                work, partial(passes.merge_grams, self.backend), affine, dtype, probes
+                work, partial(passes.merge_grams, self.backend), affine, dtype, z
             )
             return found
 
@@ -166,10 +166,21 @@ class Operand:
         ):
             self._scaling, gram = found
         else:
-            matrix, side, _ = sums(self._affine)
-            gram = Gram(matrix, probes, side[:, :-1])
+            gram = self._gram_once_measured(sums, probes)
         self.tally.gram = gram.matrix
         return gram
+
+    def _gram_once_measured(self, sums: byte_gram.Sums, probes: Array) -> Gram:
+        affine, array = self._affine, self.source.array
+        is_dense = getattr(array, "stored", None) is None
+        if affine and array.itemsize == 1 and is_dense and not self.weighting:
+            if len(affine.shift) == 1:
+                rows = self.shape[0] * self.center
+                return byte_gram.upright(self.backend, sums, probes, self.scaling, rows)
+            if not affine.scales:
+                return byte_gram.transposed(self.backend, sums, probes, self.scaling)
+        matrix, side, _ = sums(affine, probes)
+        return Gram(matrix, probes, side[:, :-1])
 
     def gram_of_product(self, right: Array) -> Array:
         """(A·right)ᴴ·(A·right) in double precision, without storing A·right."""
