@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import LaplacianNd, aslinearoperator, eigsh, svds
 from sklearn.decomposition import PCA
+from sklearn.neighbors import kneighbors_graph
 
 import gpusvd
 from bench import data
@@ -42,6 +44,10 @@ def pca_jobs(a: Any, counts: tuple[float | None, ...]) -> Iterator[Job]:
 def graph(kind: str) -> Any:
     if kind == "grid":
         return LaplacianNd((100, 120), boundary_conditions="dirichlet", dtype=float).tosparse()
+    if kind == "neighbours":
+        points = np.random.default_rng(0).standard_normal((30_000, 3))
+        edges = scipy.sparse.csr_array(kneighbors_graph(points, 10))
+        return laplacian(edges + edges.T, normed=True)
     rng, size = np.random.default_rng(0), 100_000
     ends = (rng.random((2, 8 * size)) ** [[1], [3]] * size).astype(np.int32)
     edges = scipy.sparse.csr_array((np.ones(8 * size), ends), (size, size))
@@ -50,8 +56,10 @@ def graph(kind: str) -> Any:
 
 def graph_jobs(kind: str) -> Iterator[Job]:
     a = graph(kind).tocsr()
+    which, end = ("smallest", "SA") if kind == "neighbours" else ("largest", "LA")
     for k in (1, 6):
-        yield Job(f"eigh-{k}", partial(gpusvd.eigh, a, k=k), [partial(eigsh, a, k, which="LA")])
+        ours = partial(gpusvd.eigh, a, k=k, which=which)
+        yield Job(f"eigh-{k}", ours, [partial(eigsh, a, k, which=end)])
 
 
 def text_jobs() -> Iterator[Job]:
@@ -88,7 +96,7 @@ def families() -> Iterator[Family]:
 
     for rows in ONE_HOT:
         yield f"structured one-hot {rows}", partial(of_categories, rows)
-    for kind in ("grid", "network"):
+    for kind in ("grid", "network", "neighbours"):
         yield f"structured graph {kind}", partial(graph_jobs, kind)
     yield "structured shares", of_shares
     yield "structured text", text_jobs

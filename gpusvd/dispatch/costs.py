@@ -87,7 +87,8 @@ class Model:
         self.double_rate = processor.double_rate / parts**2
         single = epsilon(request.dtype) > 1e-10
         self.rate = processor.single_rate / parts**2 if single else self.double_rate
-        self.width, self.holds, self.kept = pace_for(request, self.m, self.n, self.long_vectors)
+        pace = pace_for(request, self.m, self.n, self.long_vectors)
+        self.width, self.holds, self.kept, self.degree = pace
         #: Whether `gram` multiplies whole numbers, which it cannot if it must scale rows.
         self.sums_bytes = request.itemsize == 1 and not (request.scale and self.m != rows)
         self.input_bytes = math.prod(request.shape) * request.itemsize
@@ -118,7 +119,7 @@ class Model:
             memory += BLOCKS_HELD * (self.request.block_bytes or 0)
         if self.is_streamed and method in ("direct", "jacobi"):
             seconds += 3 * self.fetching
-        pace = Pace(self.width, self.holds, self.kept)
+        pace = Pace(self.width, self.holds, self.kept, self.degree)
         return Cost(seconds, int(memory), self.iteration_seconds(), pace=pace)
 
     def repeated(self, one: Cost) -> Cost:

@@ -37,7 +37,7 @@ class DeviceModel(Model):
     def __init__(self, request: Request, processor: Processor, budget: float) -> None:
         super().__init__(request, processor)
         self.budget = budget
-        self.width, self.holds, self.kept = Pace(Room().width)
+        self.width, self.holds, self.kept, self.degree = Pace(Room().width)
         #: The bytes that cross the link on every pass.
         self.streamed: float = 0
 

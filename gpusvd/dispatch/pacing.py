@@ -31,6 +31,10 @@ CACHED_ENTRIES = 1 << 22
 COPY_BYTES = 1 << 24
 # The most that products may take, as a share of the matrix and in all.
 KEPT_SHARE, KEPT_BYTES = 1 / 12, 1 << 27
+# A filter's products may go through this many entries for each row of the basis, in one step.
+DEGREE_ENTRIES, MOST_DEGREE = 400, 60
+# The step after it takes all k vectors at once, in this many copies, which may have this size.
+FILTER_COPIES, FILTER_BYTES = 10, 1 << 30
 
 
 def pace_for(request: Request, rows: int, columns: int, wants_left: bool) -> Pace:
@@ -44,7 +48,7 @@ def pace_for(request: Request, rows: int, columns: int, wants_left: bool) -> Pac
     if request.storage == "dense":
         pace = _dense_pace(request, rows, columns, width)
         return pace._replace(kept=_kept(request, rows, columns, pace.width) * wants_left)
-    return Pace(_sparse_width(request, columns))
+    return Pace(_sparse_width(request, columns), degree=_most_degree(request, columns))
 
 
 def copied_bytes(request: Request) -> int:
@@ -82,6 +86,15 @@ def _sparse_width(request: Request, columns: int) -> int:
         return NARROW if count <= FEW else USUAL
     # The kernel reads a cache line of vectors for each entry, however many of them count.
     return WIDE if has_kernel and columns <= CACHED_LENGTH and count > FEW else USUAL
+
+
+def _most_degree(request: Request, columns: int) -> int:
+    """An operator's products may be dear, so only a sparse matrix's are spent to save steps."""
+    size = FILTER_COPIES * (request.goal.k or columns) * columns * request.dtype.itemsize
+    if request.storage != "sparse" or request.memory or size > FILTER_BYTES:
+        return 1
+    products = 2 if request.task == "svd" else 1
+    return int(min(DEGREE_ENTRIES * columns / (products * request.stored + 1), MOST_DEGREE))
 
 
 def _kept(request: Request, rows: int, columns: int, width: int) -> int:

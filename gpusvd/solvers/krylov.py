@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gpusvd.arrays import TINY, Array, DType, epsilon, squared, wide_type
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
+from gpusvd.solvers.chebyshev import Filter, Scout
 from gpusvd.solvers.lanczos import Lanczos, Operator
 from gpusvd.solvers.types import Misfit, Which
 
@@ -47,6 +48,10 @@ BULK_MARGIN, FLAT_STEPS = 0.03, 3
 # A spread that is this small a share of the largest value, as beyond the rank, would slow the
 # other routes too. One that lies within the targets needs no resolving at all.
 FAINT = 1e-8
+# A filter is sought this many steps beyond twice the first look, if this many seem to be left.
+FILTER_AFTER, FILTER_LEFT = 10, 60
+# One of its products is taken to cost this share of a step.
+PRODUCT_SHARE = 0.25
 
 
 class Pairs(NamedTuple):
@@ -112,6 +117,8 @@ class Search:
     step_work: float = math.inf
     #: The memory to keep within, unless the spectrum proves hard.
     spare_bytes: float = math.inf
+    #: The highest degree of a polynomial of the operator that may be searched instead.
+    most_degree: float = 1
     steps: int = 0
     spent: float = 0
 
@@ -139,10 +146,29 @@ class Search:
             pairs = self._converge(count, which, targets, locked, width, start)
             if pairs is None:
                 self.blind = False
+            elif isinstance(pairs, Filter):
+                start, width = self._filtered(pairs, count, which, targets, width), count
             elif _may_hide_copies(pairs, width):
                 width = min(4 * width, count)
             else:
                 return pairs
+
+    def _filtered(
+        self, shape: Filter, count: int, which: Which, targets: Targets, width: int
+    ) -> Array:
+        """The wanted vectors, from a new search on a polynomial of the operator."""
+
+        def filtered_targets(images: Array, *_: object) -> Array:
+            values = shape.sources(images)
+            top = max(abs(values).max(), abs(shape.centre) + shape.radius)
+            return targets(values, top, abs(values)) * shape.least_slopes(images)
+
+        cost = 1 + PRODUCT_SHARE * shape.degree
+        search = replace(self, apply=shape.of(self.apply), width=width, spent=self.spent / cost)
+        search.patience, search.most_degree = self.patience / cost, 1
+        vectors = search.leading(count, which, filtered_targets).vectors
+        self.steps, self.spent = search.steps, search.spent * cost
+        return vectors
 
     def _converge(
         self,
@@ -152,8 +178,8 @@ class Search:
         locked: Array,
         width: int,
         start: Array | None,
-    ) -> Pairs | None:
-        """The pairs, or None if a blind step has spoilt the basis."""
+    ) -> Pairs | Filter | None:
+        """The pairs; a filter to start again with; or None if a blind step has spoilt the basis."""
         backend, sample = self.backend, None
         if start is None:
             start = backend.random(self.rng, (self.size, width), locked.dtype)
@@ -166,6 +192,9 @@ class Search:
         capacity = basis_size(count, width, room)
         basis = Lanczos(backend, self.apply, locked, start, capacity, self.rng, self.blind)
         progress, first_step = _Progress(first_look), self.steps
+        # A filter would magnify what rounding leaves of the locked vectors.
+        degree = self.most_degree if sample is not None and not basis.first else 1
+        scout = Scout(count, which, width, degree, epsilon(self.dtype))
         while True:
             basis.step()
             self.steps += 1
@@ -179,6 +208,7 @@ class Search:
             values, weights, *others = basis.ritz()
             host, residuals, rounding = backend.get(backend.xp.stack([values, *others]))
             order = np.argsort(-merit(host, which))
+            scout.see(host[order])
             wanted, top = order[:count], float(abs(host).max())
             limits = targets(host[wanted], top, rounding[wanted])
             aims, floor = self._aims(limits, top, width)
@@ -195,7 +225,10 @@ class Search:
                     misfit = basis.misfit(vectors, chosen)
                     return Pairs(host[wanted], vectors, top, rounding[wanted], limits, misfit)
                 del vectors
-            self._require_hope(progress.record(excess) * weight, progress.left_at_mean_rate())
+            left = progress.record(excess)
+            if progress.is_slow() and (shape := scout.filter()):
+                return shape
+            self._require_hope(left * weight, progress.left_at_mean_rate())
             if basis.full:
                 kept = backend.put(order[: count + max(1, (basis.used - count) // 3)])
                 period = STEPS_PER_GROWTH if width > 1 else SINGLE_STEPS_PER_GROWTH
@@ -271,6 +304,12 @@ class _Progress:
         """The steps left at the rate of the later half of the looks, or 0 while those are few."""
         count = len(self.looks)
         return self._left_at_rate_since(count // 2) if count >= STEADY_LOOKS else 0
+
+    def is_slow(self) -> bool:
+        """Whether the Ritz values have settled a little, and a new start would still pay."""
+        count, (first_look, _) = len(self.looks), self.looks[0]
+        is_late = count > 2 and self.steps >= 2 * first_look + FILTER_AFTER
+        return is_late and self._left_at_rate_since(count // 2) > FILTER_LEFT
 
     def _left_at_rate_since(self, look: int) -> float:
         (start, before), (stop, distance) = self.looks[look], self.looks[-1]

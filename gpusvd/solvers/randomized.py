@@ -157,6 +157,7 @@ def _search(operand: Operand, goal: Goal, apply: Operator) -> Search:
         goal.patience,
         goal.step_work,
         operand.source.spare_bytes,
+        goal.pace.degree,
     )
 
 

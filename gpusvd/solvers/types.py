@@ -20,6 +20,8 @@ class Pace(NamedTuple):
     holds: bool = False
     #: How many of the products A·q to keep, to make U from.
     kept: int = 0
+    #: The highest degree of a polynomial of the matrix that may be searched instead.
+    degree: int = 1
 
 
 class Goal(NamedTuple):

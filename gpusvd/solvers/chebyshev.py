@@ -1,0 +1,101 @@
+"""Polynomials that spread one end of a spectrum out, for operators that are cheap to apply.
+
+On a graph or a mesh the wanted values crowd together, and a Lanczos step spends most of its time on
+the basis. A step on a Chebyshev polynomial of degree d does the work of nearly d of them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvd.arrays import TINY, Array
+from gpusvd.solvers.lanczos import Operator
+from gpusvd.solvers.types import Which
+
+# The last wanted value becomes at least cosh(LIFT), and what is not wanted stays within ±1.
+LIFT = 1.0
+# Over the distance from that value to a block further on, the polynomial's acosh grows by this.
+# With more, a step would take longer without doing more.
+SPREAD = 5.0
+# Lanczos sees the far end of the spectrum from inside, so it is moved out by this share.
+MARGIN = 0.02
+LEAST_DEGREE = 3
+# The largest image is at most ε to minus this power.
+HEIGHT = 0.4
+
+
+class Filter(NamedTuple):
+    """T((x - centre) / radius), of odd degree. It keeps the order of values beyond the radius."""
+
+    degree: int
+    centre: float
+    radius: float
+
+    def of(self, apply: Operator) -> Operator:
+        """The polynomial of an operator."""
+
+        def filtered(vectors: Array) -> Array:
+            before, now = vectors.copy(), apply(vectors).astype(vectors.dtype, copy=False)
+            now -= self.centre * before
+            now *= 1 / self.radius
+            for _ in range(self.degree - 1):
+                after = apply(now).astype(now.dtype, copy=False)
+                after -= self.centre * now
+                after *= 2 / self.radius
+                after -= before
+                before, now = now, after
+            return now
+
+        return filtered
+
+    def sources(self, images: Array) -> Array:
+        """The values beyond the radius that have these images."""
+        angles = np.arccosh(np.maximum(abs(images), 1)) / self.degree
+        return self.centre + self.radius * np.copysign(np.cosh(angles), images)
+
+    def least_slopes(self, images: Array) -> Array:
+        """By at least how much it multiplies the residuals of the pairs with these images."""
+        rises = np.maximum(abs(images), math.cosh(LIFT)) - 1
+        return rises / (abs(self.sources(images) - self.centre) + self.radius)
+
+
+class Scout:
+    """Watches a search's Ritz values for the filter that would serve it."""
+
+    def __init__(
+        self, count: int, which: Which, width: int, most_degree: float, eps: float
+    ) -> None:
+        self.count, self.which, self.width, self.most_degree = count, which, width, most_degree
+        self.most_angle = -HEIGHT * math.log(eps)
+        self.values: Array = np.zeros(0)
+        #: The ends of the spectrum so far. A restart forgets the one that is not wanted.
+        self.low, self.high = math.inf, -math.inf
+
+    def see(self, values: Array) -> None:
+        """Note the Ritz values of one look, most wanted first."""
+        self.values = values
+        self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+
+    def filter(self) -> Filter | None:
+        """A filter, if one is worth while.
+
+        Ritz values lie inside the true ones, so every wanted value is beyond its radius.
+        """
+        values = self.values
+        last, margin = values[self.count - 1], MARGIN * (self.high - self.low)
+        ends = {"largest": self.low - margin, "smallest": self.high + margin, "magnitude": -last}
+        far = ends[self.which]
+        centre, reach = (far + last) / 2, abs(last - far) / 2 + TINY
+        sizes = abs(values - centre) / reach
+        spacing = abs(1 - sizes[min(self.count - 1 + self.width, len(values) // 2)])
+        useful = SPREAD / ((2 * spacing) ** 0.5 + TINY)
+        safe = self.most_angle / (math.acosh(max(sizes[0], 1)) + TINY)
+        degree = (int(min(useful, safe, self.most_degree)) - 1) // 2 * 2 + 1
+        if degree < LEAST_DEGREE:
+            return None
+        radius = reach / math.cosh(LIFT / degree)
+        if self.which != "magnitude":  # the far end stays within it
+            centre -= math.copysign(reach - radius, last - far) / 2
+            radius = abs(last - centre) / math.cosh(LIFT / degree)
+        return Filter(degree, float(centre), float(radius))
