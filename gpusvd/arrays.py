@@ -61,6 +61,12 @@ def lies_by_columns(a: Array) -> bool:
     return bool(a.ndim == 2 and abs(a.strides[0]) < abs(a.strides[1]))
 
 
+def with_plain_truth(a: Array) -> Array:
+    """A NumPy array, or a copy if it holds booleans whose bytes are not all 0 or 1."""
+    is_odd = a.dtype == bool and a.view(np.uint8).max(initial=0) > 1
+    return a.view(np.uint8) != 0 if is_odd else a
+
+
 def slabs(count: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover `range(count)`."""
     size = max(1, size)

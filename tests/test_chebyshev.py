@@ -45,7 +45,7 @@ def test_the_far_end_is_remembered_after_a_restart(which):
     scout = Scout(4, which, 4, 60, np.finfo(float).eps)
     scout.see(ordered)
     scout.see(ordered[:100])
-    images = scout.filter().of(lambda v: ordered * v)(np.ones(400))
+    images = scout.filter(30).of(lambda v: ordered * v)(np.ones(400))
     assert (np.diff(krylov.merit(images[:5], which)) < 0).all()
     assert abs(images[3]) == pytest.approx(np.cosh(LIFT))
     assert abs(images[10:]).max() <= 1 + 1e-9
@@ -78,3 +78,12 @@ def test_singular_values_are_filtered_unless_there_is_a_budget(filters, memory):
     assert len(filters) == (memory is None)
     np.testing.assert_allclose(found.S, truth[::-1][:5], 1e-9)
     assert leading_errors(a, *found).share_of_contract <= 1
+
+
+@pytest.mark.parametrize(("penalty", "shift"), [([1e8], 0), (range(999, 1099), 0), ([0], 1024)])
+def test_a_bulk_that_is_a_sliver_of_the_range_takes_plain_steps(filters, penalty, shift):
+    a = mesh(50, 50)[0] + scipy.sparse.diags_array(
+        shift + np.r_[penalty, np.zeros(2500 - len(penalty))]
+    )
+    found = gpusvd.eigh(a, k=5, which="magnitude" if shift else "smallest", method="randomized")
+    assert (filters, found.report.passes < 500) == ([], True)

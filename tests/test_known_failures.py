@@ -203,3 +203,19 @@ def test_scores_of_very_long_rows(order):
 def test_constant_blocks_meet_the_full_contract(blocks, shape, dtype):
     a = np.kron(blocks, np.ones((shape[0] // 2, shape[1] // 2))).astype(dtype)
     assert full_errors(a, *gpusvd.svd(a, full_matrices=False)).share_of_contract <= 1
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.transpose, lambda x: x[:, ::2], "sparse"])
+def test_any_true_byte_is_one(on, layout):
+    """Pillow's 1-bit images hold 255, and NumPy reads that as 1."""
+    ones = np.random.default_rng(0).random((300, 42)) < 0.4
+    if layout == "sparse":
+        x = scipy.sparse.csr_array(ones)
+        x.data = (x.data * np.uint8(255)).view(bool)
+    else:
+        x, ones = layout((ones * np.uint8(255)).view(bool)), layout(ones)
+    truth = np.linalg.svdvals(ones - ones.mean(axis=0))[:3]
+    for method in ("gram", "randomized"):
+        model = gpusvd.pca(x, 3, method=method, backend=on.backend)
+        np.testing.assert_allclose(model.singular_values, truth, 1e-9)
+    np.testing.assert_allclose(np.linalg.norm(model.transform(x), axis=0), truth, 1e-9)

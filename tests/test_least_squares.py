@@ -271,6 +271,8 @@ def test_cond_of_matrices_that_are_inverted_by_elimination(p):
     np.testing.assert_allclose(gpusvd.cond(a, p), truth, 1e-9)
     a[1] = 1
     np.testing.assert_allclose(gpusvd.cond(a, p), [truth[0], np.inf], 1e-9)
+    with pytest.raises(MemoryError):
+        gpusvd.cond(a, p, memory=1000)
     # Elimination doubles the last column's entries at each step, and loses all their digits.
     growing = np.eye(70) - np.tril(np.ones((70, 70)), -1)
     growing[:, -1] = np.random.default_rng(0).uniform(0.5, 1, 70)

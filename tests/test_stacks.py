@@ -1,5 +1,7 @@
 """Stacks of small matrices: the contract for every member, whatever its neighbours are."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -216,3 +218,13 @@ def test_leading_values_of_large_members_are_iterated(on):
     a[1, 2, 5] = np.nan
     with pytest.raises(gpusvd.InputError, match=r"row 2, column 5 of matrix \[1\]"):
         gpusvd.svd(on.put(a), k=3, **how)
+
+
+def test_members_one_by_one_keep_to_a_budget():
+    a = matrices.gaussian((12, 8000, 20), "float64")
+    gpusvd.svd(a[:1], k=5)
+    tracemalloc.start()
+    found = gpusvd.svd(a, k=5, memory="6.5MB")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found.report.method, peak < 6.5e6) == ("gram", True)

@@ -157,7 +157,7 @@ class PCA(_Decomposition):
         return self._fit(self._validated(X, reset=True, least_rows=2), weights)
 
     def fit_transform(self, X: Any, y: object = None, weights: Any = None) -> Array:
-        """`fit`, then `transform`. A data frame or a list is converted only once."""
+        """Fit to X and return its scores. A data frame or a list is converted only once."""
         x = self._validated(X, reset=True, least_rows=2)
         return self._fit(x, weights)._map.forward(x)
 
@@ -289,7 +289,7 @@ class TruncatedSVD(_Decomposition):
         return self._fit(self._validated(X, reset=True))
 
     def fit_transform(self, X: Any, y: object = None) -> Array:
-        """`fit`, then `transform`. A data frame or a list is converted only once."""
+        """Fit to X and return its scores. A data frame or a list is converted only once."""
         x = self._validated(X, reset=True)
         return self._fit(x)._map.forward(x)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, slabs
+from gpusvd.arrays import Array, DType, slabs, with_plain_truth
 from gpusvd.errors import InputError
 from gpusvd_kernels import pool
 
@@ -57,7 +57,10 @@ class Lines(NamedTuple):
     def of(cls, values: Array, indices: Array, bounds: Array, shape: tuple[int, int]) -> Lines:
         """Check the three arrays of CSR. They are copied only if small, or to sum duplicates."""
         stored = check_bounds(bounds, min(len(values), len(indices)), shape[0])
-        values, indices = _read_only(values[:stored]), _read_only(indices[:stored])
+        values, indices = (
+            _read_only(with_plain_truth(values[:stored])),
+            _read_only(indices[:stored]),
+        )
         if len(values) >= KERNEL_ENTRIES:
             wide = _read_only(bounds.astype(np.int64))
             counts, usable, in_order = _survey(wide, indices, shape[1])

@@ -181,8 +181,7 @@ class DeviceModel(Model):
         return max(seconds, self.streamed / self.processor.link) + self.fetching
 
     def _gram_work(self) -> float:
-        exact_in_single = self.sums_bytes
-        rate = self.processor.single_rate if exact_in_single else self.rate
+        rate = self.processor.single_rate if self.sums_bytes else self.rate
         return (2 * self.n / rate + 32 / self.double_rate) * self.rate
 
     def _svd_seconds(self, vectors: bool, rate: float) -> float:

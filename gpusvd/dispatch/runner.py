@@ -166,4 +166,5 @@ def _finish(request: Request, found: Solution) -> Solution:
 
 def _owned(array: Array, dtype: DType, k: int | None) -> Array:
     # A few leading columns may be a view, which would keep all the others in memory.
-    return array.astype(dtype, copy=k is not None and array.base is not None)
+    is_cut = array.base is not None and not (array.flags.forc and array.base.size == array.size)
+    return array.astype(dtype, copy=k is not None and is_cut)

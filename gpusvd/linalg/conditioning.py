@@ -21,6 +21,8 @@ NORMS = (None, 2, -2, 1, -1, math.inf, -math.inf, "fro", "f", "nuc")
 ROUGH = 1e-12
 # Smaller matrices are inverted sooner by the SVD if there are many, and soon enough if not.
 LU_SIZE = 16
+# What that takes at most, in copies of the matrix.
+LU_COPIES = 6
 
 
 def cond(x: Any, p: float | str | None = None, **how: Unpack[How]) -> Array:
@@ -125,7 +127,8 @@ def _inverse_by_lu(data: Input, x: Array, how: How) -> tuple[Array, Array] | Non
     if not isinstance(x, np.ndarray) or x.shape[-1] < LU_SIZE:
         return None
     request = make_request("svd", data, Goal(), how)
-    if request.method != "auto" or request.backend == "cuda":
+    fits = LU_COPIES * x.nbytes <= (request.memory or math.inf)
+    if request.method != "auto" or request.backend == "cuda" or not fits:
         return None
     z = check.probes(CPU, request.goal, x.shape[-1], x.dtype)
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):

@@ -20,6 +20,9 @@ LIFT = 1.0
 SPREAD = 5.0
 # Lanczos sees the far end of the spectrum from inside, so it is moved out by this share.
 MARGIN = 0.02
+# A filter must span the whole spectrum, while plain steps skip its gaps and set outliers aside.
+# They are doing so if each has resolved as much as this many degrees would. On a mesh it is 0.7.
+MOST_PER_STEP = 1.5
 LEAST_DEGREE = 3
 # The largest image is at most ε to minus this power.
 HEIGHT = 0.4
@@ -77,8 +80,8 @@ class Scout:
         self.values = values
         self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
 
-    def filter(self) -> Filter | None:
-        """A filter, if one is worth while.
+    def filter(self, steps: int) -> Filter | None:
+        """A filter, if one is worth while. The Ritz values come from at least so many steps.
 
         Ritz values lie inside the true ones, so every wanted value is beyond its radius.
         """
@@ -88,11 +91,11 @@ class Scout:
         far = ends[self.which]
         centre, reach = (far + last) / 2, abs(last - far) / 2 + TINY
         sizes = abs(values - centre) / reach
-        spacing = abs(1 - sizes[min(self.count - 1 + self.width, len(values) // 2)])
+        spacing = abs(1 - sizes[min(self.count - 1 + self.width, len(values) - 1)])
         useful = SPREAD / ((2 * spacing) ** 0.5 + TINY)
         safe = self.most_angle / (math.acosh(max(sizes[0], 1)) + TINY)
         degree = (int(min(useful, safe, self.most_degree)) - 1) // 2 * 2 + 1
-        if degree < LEAST_DEGREE:
+        if degree < LEAST_DEGREE or useful > MOST_PER_STEP * steps:
             return None
         radius = reach / math.cosh(LIFT / degree)
         if self.which != "magnitude":  # the far end stays within it

@@ -226,7 +226,7 @@ class Search:
                     return Pairs(host[wanted], vectors, top, rounding[wanted], limits, misfit)
                 del vectors
             left = progress.record(excess)
-            if progress.is_slow() and (shape := scout.filter()):
+            if progress.is_slow() and (shape := scout.filter(progress.settling)):
                 return shape
             self._require_hope(left * weight, progress.left_at_mean_rate())
             if basis.full:
@@ -282,6 +282,8 @@ class _Progress:
 
     def __init__(self, first_look: int) -> None:
         self.steps, self.next_look = 0, first_look
+        #: The steps after which the Ritz values show what the spectrum is like.
+        self.settling = 2 * first_look + FILTER_AFTER
         #: The step of each look, and the logarithm of its excess.
         self.looks: list[tuple[int, float]] = []
 
@@ -307,8 +309,7 @@ class _Progress:
 
     def is_slow(self) -> bool:
         """Whether the Ritz values have settled a little, and a new start would still pay."""
-        count, (first_look, _) = len(self.looks), self.looks[0]
-        is_late = count > 2 and self.steps >= 2 * first_look + FILTER_AFTER
+        is_late = (count := len(self.looks)) > 2 and self.steps >= self.settling
         return is_late and self._left_at_rate_since(count // 2) > FILTER_LEFT
 
     def _left_at_rate_since(self, look: int) -> float:

@@ -17,7 +17,7 @@ from gpusvd_kernels.source import (
     panel_width,
     round_up,
 )
-from gpusvd_kernels.tile import REGISTERS, ROWS, add_tile, repeat, store_doubled
+from gpusvd_kernels.tile import REGISTERS, ROWS, add_tile, repeat, store_interleaved
 
 PROBES = 4
 # The probes' products share a tile with a row of ones, or of roots, which gives the column sums.
@@ -132,7 +132,7 @@ def _add_probes(
 
 
 @inline
-def _double_up(packed: Array, doubled: Array, height: int) -> int:
+def _interleave(packed: Array, factors: Array, height: int) -> int:
     """Put two packed rows into each, in place, and return how many that leaves."""
     like = v.zeros(packed, REGISTERS)
     width = v.lanes(like)
@@ -141,7 +141,7 @@ def _double_up(packed: Array, doubled: Array, height: int) -> int:
         for row in range(0, height, 2):
             at = first + row * width
             upper, lower = v.load(packed, at, like), v.load(packed, at + width, like)
-            store_doubled(doubled, first + row // 2 * width, upper, lower)
+            store_interleaved(factors, first + row // 2 * width, upper, lower)
     return (height + 1) // 2
 
 
@@ -154,7 +154,7 @@ def _sweep_gram(
     shares: int,
     packed: Array,
     factors: Array,
-    doubles: bool,
+    interleaves: bool,
     probes: Array,
     images: Array,
     lower: Array,
@@ -162,7 +162,7 @@ def _sweep_gram(
 ) -> None:
     """Add to every `shares`-th panel of the lower triangle of AᵀA; share 0 also adds to `side`.
 
-    `factors` is `packed`, seen as int32 if the rows are to be doubled up.
+    `factors` is `packed`, seen as int32 if the rows are to be interleaved.
     """
     tile = repeat(v.zeros(factors, REGISTERS), ROWS)
     width, columns = v.lanes(tile[0]), len(packed) // (DEPTH + 1)
@@ -171,7 +171,7 @@ def _sweep_gram(
         1 if share or len(probes) == 0 else DEPTH * columns // v.lanes(v.zeros(probes, REGISTERS))
     )
     for left in range(share * width, columns, shares * width):
-        steps += DEPTH // UNROLL // (1 + doubles) * ((source.columns - left + ROWS - 1) // ROWS)
+        steps += DEPTH // UNROLL // (1 + interleaves) * ((source.columns - left + ROWS - 1) // ROWS)
     for top in range(start, stop, DEPTH):
         height = min(DEPTH, stop - top)
         pack(source, top, height, packed, DEPTH)
@@ -181,8 +181,8 @@ def _sweep_gram(
             for row in range(height):
                 images[row * SIDE + PROBES] = _root(source, top + row)
             cursor = _add_probes(packed, height, probes, images, side, cursor)
-        if doubles:
-            height = _double_up(packed, factors, height)
+        if interleaves:
+            height = _interleave(packed, factors, height)
         for left in range(share * width, columns, shares * width):
             at = left * (DEPTH + 1)
             for i in range(left, source.columns, ROWS):
@@ -230,7 +230,7 @@ def gram(
     row_threads = min(threads, max(1, SUMS_BYTES // (8 * columns**2)))
     shares = threads // row_threads
     # x86 multiplies twice as many 16-bit integers as floats in one instruction.
-    doubles = holds_bytes and VECTOR_BITS >= 256
+    interleaves = holds_bytes and VECTOR_BITS >= 256
 
     def work(start: int, stop: int) -> Array:
         sums = aligned(columns * (columns + SIDE), np.float64)
@@ -238,7 +238,8 @@ def gram(
 
         def add_share(share: int) -> None:
             packed, images = panel_buffer(source, DEPTH), aligned(DEPTH * SIDE, np.float64)
-            arrays = (packed, packed.view(np.int32) if doubles else packed, doubles, flat, images)
+            factors = packed.view(np.int32) if interleaves else packed
+            arrays = (packed, factors, interleaves, flat, images)
             _sweep_gram(source, start, stop, share, shares, *arrays, lower, side)
 
         pool.run(add_share, range(shares))

@@ -42,7 +42,6 @@ def describe(
     roots: Array | None = None,
 ) -> Source:
     """Describe `x`, to be read as `dtype` through `affine`: three rows, or three columns."""
-    x = x.view(np.uint8) if x.dtype == bool else x
     by_columns = abs(x.strides[0]) < abs(x.strides[1])
     lines = x.T if by_columns else x
     steps = [stride // x.itemsize for stride in lines.strides]

@@ -27,7 +27,7 @@ def repeat(_: Any, vector: Any, rows: Any) -> Any:
 
 
 def _multiply_add(e: Emitter, left: Any, right: Any, total: Any) -> Any:
-    """A lane of integers holds two numbers, as `store_doubled` left them, and adds two products."""
+    """A lane of integers holds two numbers from `store_interleaved`, and adds two products."""
     if total.type.element != INT32:
         return e.math("fmuladd", left, right, total)
     # LLVM knows this for pmaddwd, or with VNNI for vpdpwssd.
@@ -38,17 +38,15 @@ def _multiply_add(e: Emitter, left: Any, right: Any, total: Any) -> Any:
 
 
 @primitive
-def store_doubled(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+def store_interleaved(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     """Write two vectors of small whole numbers as one, if the array is of int32."""
 
     def body(e: Emitter, values: Any, at: Any, *vectors: Any) -> None:
         if array.dtype == types.int32:
             b, kind = e.builder, ir.VectorType(INT32, first.lanes)
             low, high = (b.fptosi(x, kind) for x in vectors)
-            doubled = b.or_(
-                b.and_(low, ir.Constant(kind, 0xFFFF)), b.shl(high, ir.Constant(kind, 16))
-            )
-            e.write(array, values, at, doubled)
+            both = b.or_(b.and_(low, ir.Constant(kind, 0xFFFF)), b.shl(high, ir.Constant(kind, 16)))
+            e.write(array, values, at, both)
 
     return emits(types.none(array, types.int64, first, second), body)
 

@@ -85,6 +85,9 @@ class Emitter:
         kind = ir.VectorType(self.context.get_value_type(target), value.type.count)
         if source == target:
             return value
+        if source == types.boolean:  # any byte but 0 is true, and Pillow writes 255
+            is_true = self.builder.icmp_unsigned("!=", value, ir.Constant(value.type, None))
+            return self.builder.uitofp(is_true, kind)
         if isinstance(source, types.Integer):
             return (self.builder.sitofp if source.signed else self.builder.uitofp)(value, kind)
         widen = source.bitwidth < target.bitwidth
@@ -168,7 +171,7 @@ def load_some(_: Any, array: Any, index: Any, step: Any, count: Any, like: Any) 
             with adjacent:
                 b.store(e.call(f"llvm.masked.load.{suffix(raw)}.p0", raw, first, *tail), result)
             with scattered:
-                stride = e.splat(b.mul(gap, INT64(array.dtype.bitwidth // 8)), width)
+                stride = e.splat(b.mul(gap, INT64(e.context.get_abi_sizeof(raw.element))), width)
                 places = b.add(e.splat(b.ptrtoint(first, INT64), width), b.mul(ramp, stride))
                 places = b.inttoptr(places, ir.VectorType(first.type, width))
                 name = f"llvm.masked.gather.{suffix(raw)}.v{width}p0"

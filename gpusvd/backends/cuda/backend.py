@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, epsilon, lies_by_columns, slabs, wide_type
+from gpusvd.arrays import Array, DType, epsilon, lies_by_columns, slabs, wide_type, with_plain_truth
 from gpusvd.backends import sparse_moments, sparse_products, sums
 from gpusvd.backends.base import Backend, Moments
 from gpusvd.backends.block import Block
@@ -80,7 +80,7 @@ class Cuda(Backend):
                 return DeviceSparse.of(self, host)
             dtype = host.dtype.newbyteorder("=")
             if host.nbytes <= PINNED_BYTES // 16:
-                return self.xp.asarray(host.astype(dtype, copy=False))
+                return self.xp.asarray(with_plain_truth(host).astype(dtype, copy=False))
             array = self.xp.empty(host.shape, dtype, "F" if lies_by_columns(host) else "C")
             for rows, block in self.stream(host):
                 array[rows] = block

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, lies_by_columns, slabs
+from gpusvd.arrays import Array, DType, lies_by_columns, slabs, with_plain_truth
 from gpusvd_kernels import pool
 
 # One thread copies host memory far more slowly than the link carries it.
@@ -69,4 +69,4 @@ class _Slot:
 def _fill(target: Array, source: Array) -> None:
     threads = min(pool.thread_count(), source.nbytes // THREAD_BYTES + 1)
     shares = slabs(len(source), -(-len(source) // threads))
-    pool.run(lambda share: np.copyto(target[share], source[share]), shares)
+    pool.run(lambda share: np.copyto(target[share], with_plain_truth(source[share])), shares)
