@@ -22,7 +22,7 @@ SPREAD = 5.0
 MARGIN = 0.02
 # A filter must span the whole spectrum, while plain steps skip its gaps and set outliers aside.
 # They are doing so if each has resolved as much as this many degrees would. On a mesh it is 0.7.
-MOST_PER_STEP = 1.5
+MOST_PER_STEP = 2
 LEAST_DEGREE = 3
 # The largest image is at most ε to minus this power.
 HEIGHT = 0.4
@@ -91,7 +91,9 @@ class Scout:
         far = ends[self.which]
         centre, reach = (far + last) / 2, abs(last - far) / 2 + TINY
         sizes = abs(values - centre) / reach
-        spacing = abs(1 - sizes[min(self.count - 1 + self.width, len(values) - 1)])
+        # By magnitude, each end has a block of values there.
+        block = self.width * (2 if self.which == "magnitude" else 1)
+        spacing = abs(1 - sizes[min(self.count - 1 + block, len(values) - 1)])
         useful = SPREAD / ((2 * spacing) ** 0.5 + TINY)
         safe = self.most_angle / (math.acosh(max(sizes[0], 1)) + TINY)
         degree = (int(min(useful, safe, self.most_degree)) - 1) // 2 * 2 + 1
