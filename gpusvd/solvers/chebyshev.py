@@ -90,12 +90,10 @@ class Scout:
         ends = {"largest": self.low - margin, "smallest": self.high + margin, "magnitude": -last}
         far = ends[self.which]
         centre, reach = (far + last) / 2, abs(last - far) / 2 + TINY
-        sizes = abs(values - centre) / reach
-        # By magnitude, each end has a block of values there.
-        block = self.width * (2 if self.which == "magnitude" else 1)
-        spacing = abs(1 - sizes[min(self.count - 1 + block, len(values) - 1)])
+        places = (values - centre) / math.copysign(reach, last - centre)
+        spacing = 1 - np.sort(places[self.count :])[-self.width :].min(initial=1)
         useful = SPREAD / ((2 * spacing) ** 0.5 + TINY)
-        safe = self.most_angle / (math.acosh(max(sizes[0], 1)) + TINY)
+        safe = self.most_angle / (math.acosh(max(abs(places[0]), 1)) + TINY)
         degree = (int(min(useful, safe, self.most_degree)) - 1) // 2 * 2 + 1
         if degree < LEAST_DEGREE or useful > MOST_PER_STEP * steps:
             return None
