@@ -39,12 +39,12 @@ def test_a_filter_is_a_chebyshev_polynomial():
 
 
 @pytest.mark.parametrize("which", ["largest", "smallest", "magnitude"])
-def test_the_far_end_is_remembered_after_a_restart(which):
+def test_a_filter_spans_the_far_end_though_it_was_only_glimpsed(which):
     values = np.linspace(-3, 5, 400)
     ordered = values[np.argsort(-krylov.merit(values, which))]
     scout = Scout(4, which, 4, 60, np.finfo(float).eps)
-    scout.see(ordered)
-    scout.see(ordered[:100])
+    scout.see(ordered[:-20], np.r_[np.zeros(379), 0.5])
+    scout.see(ordered[:100], np.zeros(100))
     images = scout.filter(30).of(lambda v: ordered * v)(np.ones(400))
     assert (np.diff(krylov.merit(images[:5], which)) < 0).all()
     assert abs(images[3]) == pytest.approx(np.cosh(LIFT))
@@ -87,3 +87,12 @@ def test_a_bulk_that_is_a_sliver_of_the_range_takes_plain_steps(filters, penalty
     )
     found = gpusvd.eigh(a, k=5, which="magnitude" if shift else "smallest", method="randomized")
     assert (filters, found.report.passes < 500) == ([], True)
+
+
+def test_one_vector_keeps_a_useful_basis_where_memory_is_short(filters, monkeypatch):
+    """As on a graph of over 20,000 nodes."""
+    monkeypatch.setattr(krylov, "room_for", lambda *_: 0)
+    a, truth = mesh(60, 50)
+    found = gpusvd.eigh(a, k=1, which="smallest", method="randomized")
+    assert found.eigenvalues == pytest.approx(truth[:1], 1e-9)
+    assert found.report.passes < 60 * filters[0].degree

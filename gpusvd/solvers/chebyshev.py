@@ -18,8 +18,6 @@ LIFT = 1.0
 # Over the distance from that value to a block further on, the polynomial's acosh grows by this.
 # With more, a step would take longer without doing more.
 SPREAD = 5.0
-# Lanczos sees the far end of the spectrum from inside, so it is moved out by this share.
-MARGIN = 0.02
 # A filter must span the whole spectrum, while plain steps skip its gaps and set outliers aside.
 # They are doing so if each has resolved as much as this many degrees would. On a mesh it is 0.7.
 MOST_PER_STEP = 2
@@ -75,20 +73,20 @@ class Scout:
         #: The ends of the spectrum so far. A restart forgets the one that is not wanted.
         self.low, self.high = math.inf, -math.inf
 
-    def see(self, values: Array) -> None:
-        """Note the Ritz values of one look, most wanted first."""
+    def see(self, values: Array, residuals: Array) -> None:
+        """Note the Ritz pairs of one look, most wanted first."""
         self.values = values
-        self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+        # Lanczos sees the ends from inside, and a filter blows up whatever lies beyond them.
+        self.low = min(self.low, (values - residuals).min())
+        self.high = max(self.high, (values + residuals).max())
 
     def filter(self, steps: int) -> Filter | None:
         """A filter, if one is worth while. The Ritz values come from at least so many steps.
 
         Ritz values lie inside the true ones, so every wanted value is beyond its radius.
         """
-        values = self.values
-        last, margin = values[self.count - 1], MARGIN * (self.high - self.low)
-        ends = {"largest": self.low - margin, "smallest": self.high + margin, "magnitude": -last}
-        far = ends[self.which]
+        values, last = self.values, self.values[self.count - 1]
+        far = {"largest": self.low, "smallest": self.high, "magnitude": -last}[self.which]
         centre, reach = (far + last) / 2, abs(last - far) / 2 + TINY
         places = (values - centre) / math.copysign(reach, last - centre)
         spacing = 1 - np.sort(places[self.count :])[-self.width :].min(initial=1)
@@ -97,8 +95,9 @@ class Scout:
         degree = (int(min(useful, safe, self.most_degree)) - 1) // 2 * 2 + 1
         if degree < LEAST_DEGREE or useful > MOST_PER_STEP * steps:
             return None
-        radius = reach / math.cosh(LIFT / degree)
+        stretch = math.cosh(LIFT / degree)
+        radius = reach / stretch
         if self.which != "magnitude":  # the far end stays within it
-            centre -= math.copysign(reach - radius, last - far) / 2
-            radius = abs(last - centre) / math.cosh(LIFT / degree)
+            radius = 2 * reach / (1 + stretch)
+            centre = far + math.copysign(radius, last - far)
         return Filter(degree, float(centre), float(radius))

@@ -29,6 +29,8 @@ MOST_GROWTH = 3
 STEADY_LOOKS, LEAST_RATE = 10, 0.01
 # A basis with more entries than this is kept in the operator's precision, not in double.
 WIDE_ENTRIES = 1 << 18
+# With fewer vectors, a search with one at a time loses most of its progress at each restart.
+LEAST_BASIS = 20
 # What a step holds beside the basis, for each of its rows, in bytes.
 STEP_BYTES = 900
 # One eigenvector holds a share of the random start that is 1 on average, and seldom above this.
@@ -68,7 +70,7 @@ class Pairs(NamedTuple):
 
 def basis_size(count: int, width: int, room: float = math.inf) -> int:
     """How many vectors to keep before restarting, if there is room for `room` of them."""
-    least = max(count + 4 * width, 3 * count // 2 + 2 * width)
+    least = max(count + 4 * width, 3 * count // 2 + 2 * width, LEAST_BASIS)
     extra = max(12 * width, min(40 * width, 96))  # a narrow block takes more steps
     return int(max(least, min(room, max(2 * count + extra, 3 * count))))
 
@@ -166,6 +168,9 @@ class Search:
         cost = 1 + PRODUCT_SHARE * shape.degree
         search = replace(self, apply=shape.of(self.apply), width=width, spent=self.spent / cost)
         search.patience, search.most_degree = self.patience / cost, 1
+        # Its steps are dear, and the shortest basis would lose many of them at each restart.
+        row_bytes = STEP_BYTES + 2 * basis_size(count, width, 0) * self.basis_type(count).itemsize
+        search.spare_bytes = max(self.spare_bytes, self.size * row_bytes)
         vectors = search.leading(count, which, filtered_targets).vectors
         self.steps, self.spent = search.steps, search.spent * cost
         return vectors
@@ -208,7 +213,7 @@ class Search:
             values, weights, *others = basis.ritz()
             host, residuals, rounding = backend.get(backend.xp.stack([values, *others]))
             order = np.argsort(-merit(host, which))
-            scout.see(host[order])
+            scout.see(host[order], residuals[order])
             wanted, top = order[:count], float(abs(host).max())
             limits = targets(host[wanted], top, rounding[wanted])
             aims, floor = self._aims(limits, top, width)
