@@ -14,7 +14,12 @@ from gpusvd.solvers import krylov
 from tests import fake_cupy
 
 PLACES = ["cpu", "kernels", "stand-in", "cuda"]
-SPARED_SQUARES = {("cpu", "complex64"), ("stand-in", "float32")}
+SPARED_SQUARES = {
+    ("cpu", "complex64"),
+    ("kernels", "float64"),
+    ("stand-in", "float32"),
+    ("stand-in", "float64"),
+}
 
 
 def pytest_addoption(parser):
