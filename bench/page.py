@@ -89,7 +89,8 @@ def _ratios(text: str) -> dict[str, list[tuple[float, bool]]]:
     """By each section's title: its ratios, and whether each misses its floor."""
     groups = {}
     for section in text.split("\n## "):
-        if cells := re.findall(r"\d m?s \| ([0-9.]+)×( \(missed\))? \|", section):
+        table = section.partition(HEADING)[2].partition("<!-- end -->")[0]
+        if cells := re.findall(r"\d m?s \| ([0-9.]+)×( \(missed\))? \|", table):
             title = section.partition("\n")[0].partition(" (`")[0]
             groups[title] = [(float(ratio), bool(missed)) for ratio, missed in cells]
     return groups
