@@ -11,7 +11,7 @@ import numpy as np
 from gpusvd.arrays import Array
 from gpusvd.backends import Affine, Backend
 from gpusvd.backends.sums import column_sums
-from gpusvd.operands.first_gram import Gram, centred
+from gpusvd.operands.first_gram import Gram, centred, rescaled
 from gpusvd.operands.passes import GramSums
 from gpusvd.operands.scaling import Scaling, make_affine
 
@@ -24,9 +24,7 @@ def upright(backend: Backend, sums: Sums, probes: Array, scaling: Scaling, rows:
     factors = backend.put((scaling.gain / scaling.scale)[:, None])
     matrix, side, _ = sums(_whole_shift(backend, scaling), scaled := probes * factors)
     images = centred(backend, matrix, side, scaled, rows) if rows else side[:, :-1]
-    matrix *= factors
-    matrix *= factors.T
-    return Gram(matrix, probes, images * factors)
+    return rescaled(Gram(matrix, scaled, images), factors)
 
 
 def transposed(backend: Backend, sums: Sums, probes: Array, scaling: Scaling) -> Gram:

@@ -17,9 +17,13 @@ class FileSource(Source):
     is_slow = True
     can_transpose = False
 
+    @property
+    def is_sparse(self) -> bool:  # type: ignore[override]
+        return self.array.stored is not None
+
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         for rows, block in self.array.ahead():
-            if self.array.stored is not None:
+            if self.is_sparse:
                 yield rows, Sparse(block)
                 continue
             for part, there in self.backend.stream(block):
@@ -27,4 +31,4 @@ class FileSource(Source):
 
     def sample(self, count: int) -> Array:
         runs = self.array.samples(count)
-        return np.concatenate(runs if self.array.stored is None else [r.toarray() for r in runs])
+        return np.concatenate([r.toarray() for r in runs] if self.is_sparse else runs)

@@ -69,7 +69,9 @@ def first_gram(
     # A column whose squares underflowed is not constant, though its sum of squares is zero.
     if corrections.max() > MOST_UNEVEN * corrections.min() or peaks[squares == 0].any():
         return None
-    return found, _rescaled(backend, Gram(gram, probes, images), corrections)
+    most = float(corrections.max())  # so that no probe's variance falls below 1
+    column = backend.put(corrections[:, None])
+    return found, rescaled(Gram(gram, probes * most, images * most), column)
 
 
 def centred(backend: Backend, gram: Array, side: Array, probes: Array, total: float) -> Array:
@@ -90,10 +92,9 @@ def _estimate_factors(source: Source, shift: Array) -> Array:
     return np.ldexp(1.0, -np.frexp(spreads)[1])
 
 
-def _rescaled(backend: Backend, gram: Gram, corrections: Array) -> Gram:
-    """The `Gram` of A·diag(corrections)."""
-    most, column = float(corrections.max()), backend.put(corrections[:, None])
+def rescaled(gram: Gram, column: Array) -> Gram:
+    """The `Gram` of A·diag(column). Overwrites the matrix."""
     matrix = gram.matrix
     matrix *= column
     matrix *= column.T
-    return Gram(matrix, gram.probes * (most / column), gram.images * (most * column))
+    return Gram(matrix, gram.probes / column, gram.images * column)

@@ -49,6 +49,8 @@ class Operand:
 
     #: Whether the caller has set a memory budget.
     is_tight = False
+    #: Whether the centring and scaling apply to the rows.
+    _is_transpose = False
 
     def __init__(
         self,
@@ -101,6 +103,7 @@ class Operand:
         affine = None if (waits := is_plain and self._scaling is None) else self._affine
         flipped = copy.copy(self)
         flipped.source, flipped.shape = self.source.transposed(), self.shape[::-1]
+        flipped._is_transpose = not self._is_transpose
         if not waits:
             flipped._affine = affine and affine.transposed()
         flipped.weighting = self.weighting and Weighting(self.weighting.roots.T)
@@ -171,10 +174,9 @@ class Operand:
         return gram
 
     def _gram_once_measured(self, sums: byte_gram.Sums, probes: Array) -> Gram:
-        affine, array = self._affine, self.source.array
-        is_dense = getattr(array, "stored", None) is None
-        if affine and array.itemsize == 1 and is_dense and not self.weighting:
-            if len(affine.shift) == 1:
+        affine, source = self._affine, self.source
+        if affine and source.array.itemsize == 1 and not (source.is_sparse or self.weighting):
+            if not self._is_transpose:
                 rows = self.shape[0] * self.center
                 return byte_gram.upright(self.backend, sums, probes, self.scaling, rows)
             if not affine.scales:

@@ -22,6 +22,7 @@ class Source(ABC):
     is_slow = False
     #: If not, a wide matrix is solved as it is, and `transposed` is never called.
     can_transpose = True
+    is_sparse = False
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None
@@ -55,6 +56,8 @@ class Dense(Source):
 
 class SparseSource(Dense):
     """A `Sparse` matrix, which is one block too."""
+
+    is_sparse = True
 
     def __init__(
         self, backend: Backend, array: Array, dtype: DType, names: Names | None = None

@@ -12,6 +12,7 @@ from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.solvers.chebyshev import Filter, Scout
 from gpusvd.solvers.lanczos import Lanczos, Operator
+from gpusvd.solvers.looks import Looks
 from gpusvd.solvers.types import Misfit, Which
 
 #: The residuals to reach, from the wanted values, the largest magnitude and the rounding scales.
@@ -24,9 +25,6 @@ MOST_STEPS = 5000
 # A hard spectrum needs a longer basis, so it is doubled after this many steps, a few times.
 STEPS_PER_GROWTH, SINGLE_STEPS_PER_GROWTH = 96, 384
 MOST_GROWTH = 3
-# Residuals rise and fall from one look to the next, so a trend needs this many looks. Their
-# logarithm is taken to fall by at least this much in a step.
-STEADY_LOOKS, LEAST_RATE = 10, 0.01
 # A basis with more entries than this is kept in the operator's precision, not in double.
 WIDE_ENTRIES = 1 << 18
 # With fewer vectors, a search with one at a time loses most of its progress at each restart.
@@ -50,9 +48,7 @@ BULK_MARGIN, FLAT_STEPS = 0.03, 3
 # A spread that is this small a share of the largest value, as beyond the rank, would slow the
 # other routes too. One that lies within the targets needs no resolving at all.
 FAINT = 1e-8
-# A filter is sought this many steps beyond twice the first look, if this many seem to be left.
-FILTER_AFTER, FILTER_LEFT = 10, 60
-# One of its products is taken to cost this share of a step.
+# One of a filter's products is taken to cost this share of a step.
 PRODUCT_SHARE = 0.25
 
 
@@ -66,6 +62,34 @@ class Pairs(NamedTuple):
     rounding: Array
     targets: Array
     misfit: Misfit
+
+
+class _Ritz(NamedTuple):
+    """What one look sees. All but the weights are on the host."""
+
+    values: Array
+    weights: Array
+    residuals: Array
+    rounding: Array
+    #: The places of the values, most wanted first.
+    order: Array
+    #: By magnitude: how far the last wanted value is ahead of the one that `order` has next.
+    lead: float | None = None
+
+    @classmethod
+    def of(cls, basis: Lanczos, which: Which) -> _Ritz:
+        values, weights, *others = basis.ritz()
+        host, residuals, rounding = basis.backend.get(basis.backend.xp.stack([values, *others]))
+        return cls(host, weights, residuals, rounding, np.argsort(-merit(host, which)))
+
+    def with_rival_next(self, count: int) -> _Ritz:
+        """With the other end's first unwanted value right after the wanted ones."""
+        wanted, rest = self.order[:count], self.order[count:]
+        last = self.values[wanted[-1]]
+        reach = self.values[rest] * (1 if last < 0 else -1)
+        place = int(reach.argmax())
+        order = np.concatenate([wanted, rest[place : place + 1], np.delete(rest, place)])
+        return self._replace(order=order, lead=float(abs(last) - reach[place]))
 
 
 def basis_size(count: int, width: int, room: float = math.inf) -> int:
@@ -185,60 +209,84 @@ class Search:
         start: Array | None,
     ) -> Pairs | Filter | None:
         """The pairs; a filter to start again with; or None if a blind step has spoilt the basis."""
-        backend, sample = self.backend, None
+        basis, sample, looks = self._begin(count, locked, width, start)
+        capacity, scout = basis.capacity, None
+        # A filter would magnify what rounding leaves of the locked vectors.
+        if self.most_degree > 1 and start is None and not basis.first:
+            scout = Scout(count, which, width, self.most_degree, epsilon(self.dtype))
+        while True:
+            weight = self._step(basis, looks)
+            self._require_gap(basis, count, which, targets, looks.steps)
+            if not (looks.due or basis.full or basis.exhausted):
+                continue
+            if basis.is_spoilt():
+                return None
+            ritz = _Ritz.of(basis, which)
+            if scout:
+                scout.see(ritz.values[ritz.order], ritz.residuals[ritz.order])
+            if which == "magnitude" and start is None and len(ritz.order) > count:
+                ritz = ritz.with_rival_next(count)
+            verdict = self._verdict(basis, ritz, count, targets, sample)
+            if isinstance(verdict, Pairs):
+                return verdict
+            left = looks.record(verdict)
+            if scout and looks.is_slow() and (shape := scout.filter(looks.settling)):
+                return shape
+            self._require_hope(left * weight, looks.left_at_mean_rate())
+            if basis.full:
+                self._restart(basis, ritz, count, capacity, looks.steps)
+
+    def _begin(
+        self, count: int, locked: Array, width: int, start: Array | None
+    ) -> tuple[Lanczos, Array | None, Looks]:
+        """A new basis, and some columns of its start if that is random."""
+        sample, room, first_look = None, 0.0, 1
         if start is None:
-            start = backend.random(self.rng, (self.size, width), locked.dtype)
+            start = self.backend.random(self.rng, (self.size, width), locked.dtype)
             sample = start[:, :SAMPLE_WIDTH].copy()
             room = room_for(self.size, locked.itemsize, self.spare_bytes) - locked.shape[1]
             # Three steps at least, or a value just above a large cluster could go unseen.
             first_look = max(3, count // width + 2)
         else:
-            start, room, first_look = start.astype(locked.dtype), 0, 1
+            start = start.astype(locked.dtype)
         capacity = basis_size(count, width, room)
-        basis = Lanczos(backend, self.apply, locked, start, capacity, self.rng, self.blind)
-        progress, first_step = _Progress(first_look), self.steps
-        # A filter would magnify what rounding leaves of the locked vectors.
-        degree = self.most_degree if sample is not None and not basis.first else 1
-        scout = Scout(count, which, width, degree, epsilon(self.dtype))
-        while True:
-            basis.step()
-            self.steps += 1
-            weight = max(1, basis_work(self.size, basis.used, width) / self.step_work)
-            self.spent += weight
-            self._require_gap(basis, count, which, targets, self.steps - first_step)
-            if not (progress.due() or basis.full or basis.exhausted):
-                continue
-            if basis.is_spoilt():
-                return None
-            values, weights, *others = basis.ritz()
-            host, residuals, rounding = backend.get(backend.xp.stack([values, *others]))
-            order = np.argsort(-merit(host, which))
-            scout.see(host[order], residuals[order])
-            wanted, top = order[:count], float(abs(host).max())
-            limits = targets(host[wanted], top, rounding[wanted])
-            aims, floor = self._aims(limits, top, width)
-            excess = _excess(residuals[wanted], aims)
-            if which == "magnitude" and sample is not None and len(order) > count:
-                order, lead = _with_rival_next(host, order, count)
-                aim = max(RIVAL_SHARE * lead, aims[-1])
-                excess = max(excess, _excess(residuals[order[count]], aim))
-            if excess <= 1:
-                chosen = weights[:, backend.put(wanted)]
-                vectors = backend.polish(basis.combine(chosen))
-                aims = np.maximum(aims / self._dilution(vectors, sample), floor)
-                if (excess := _excess(residuals[wanted], aims)) <= 1:
-                    misfit = basis.misfit(vectors, chosen)
-                    return Pairs(host[wanted], vectors, top, rounding[wanted], limits, misfit)
-                del vectors
-            left = progress.record(excess)
-            if progress.is_slow() and (shape := scout.filter(progress.settling)):
-                return shape
-            self._require_hope(left * weight, progress.left_at_mean_rate())
-            if basis.full:
-                kept = backend.put(order[: count + max(1, (basis.used - count) // 3)])
-                period = STEPS_PER_GROWTH if width > 1 else SINGLE_STEPS_PER_GROWTH
-                growth = 2 ** min((self.steps - first_step) // period, MOST_GROWTH)
-                basis.restart(values[kept], weights[:, kept], capacity * growth)
+        basis = Lanczos(self.backend, self.apply, locked, start, capacity, self.rng, self.blind)
+        return basis, sample, Looks(first_look)
+
+    def _step(self, basis: Lanczos, looks: Looks) -> float:
+        """Take a step, and say how many applications of the operator it has cost."""
+        basis.step()
+        weight = max(1, basis_work(self.size, basis.used, basis.width) / self.step_work)
+        self.steps, self.spent, looks.steps = self.steps + 1, self.spent + weight, looks.steps + 1
+        return weight
+
+    def _verdict(
+        self, basis: Lanczos, ritz: _Ritz, count: int, targets: Targets, sample: Array | None
+    ) -> Pairs | float:
+        """The converged pairs, or else how many times its aim the worst residual is."""
+        wanted, top = ritz.order[:count], float(abs(ritz.values).max())
+        values, residuals = ritz.values[wanted], ritz.residuals[wanted]
+        limits = targets(values, top, ritz.rounding[wanted])
+        aims, floor = self._aims(limits, top, basis.width)
+        excess = _excess(residuals, aims)
+        if ritz.lead is not None:
+            aim = max(RIVAL_SHARE * ritz.lead, aims[-1])
+            excess = max(excess, _excess(ritz.residuals[ritz.order[count]], aim))
+        if not excess <= 1:
+            return excess
+        chosen = ritz.weights[:, self.backend.put(wanted)]
+        vectors = self.backend.polish(basis.combine(chosen))
+        excess = _excess(residuals, np.maximum(aims / self._dilution(vectors, sample), floor))
+        if not excess <= 1:
+            return excess
+        misfit = basis.misfit(vectors, chosen)
+        return Pairs(values, vectors, top, ritz.rounding[wanted], limits, misfit)
+
+    def _restart(self, basis: Lanczos, ritz: _Ritz, count: int, capacity: int, steps: int) -> None:
+        kept, put = ritz.order[: count + max(1, (basis.used - count) // 3)], self.backend.put
+        period = STEPS_PER_GROWTH if basis.width > 1 else SINGLE_STEPS_PER_GROWTH
+        growth = 2 ** min(steps // period, MOST_GROWTH)
+        basis.restart(put(ritz.values[kept]), ritz.weights[:, put(kept)], capacity * growth)
 
     def _aims(self, limits: Array, top: float, width: int) -> tuple[Array, Array]:
         """The residuals to reach, and the least that a cluster may make of them."""
@@ -282,58 +330,9 @@ class Search:
             raise RouteError("the last values lie too close together for a few passes")
 
 
-class _Progress:
-    """Decides when to look at the Ritz values next, since a look costs as much as a step."""
-
-    def __init__(self, first_look: int) -> None:
-        self.steps, self.next_look = 0, first_look
-        #: The steps after which the Ritz values show what the spectrum is like.
-        self.settling = 2 * first_look + FILTER_AFTER
-        #: The step of each look, and the logarithm of its excess.
-        self.looks: list[tuple[int, float]] = []
-
-    def due(self) -> bool:
-        self.steps += 1
-        return self.steps >= self.next_look
-
-    def record(self, excess: float) -> float:
-        """Note how many times its target the worst residual is; estimate the steps left."""
-        distance, left = math.log(excess), 0.0
-        wait = distance / 4
-        self.looks.append((self.steps, distance))
-        if len(self.looks) > 1:
-            left = self._left_at_rate_since(-2)
-            wait = min(left / 2, distance / 2.5, 8)
-        self.next_look = self.steps + max(1, int(wait))
-        return left
-
-    def left_at_mean_rate(self) -> float:
-        """The steps left at the rate of the later half of the looks, or 0 while those are few."""
-        count = len(self.looks)
-        return self._left_at_rate_since(count // 2) if count >= STEADY_LOOKS else 0
-
-    def is_slow(self) -> bool:
-        """Whether the Ritz values have settled a little, and a new start would still pay."""
-        is_late = (count := len(self.looks)) > 2 and self.steps >= self.settling
-        return is_late and self._left_at_rate_since(count // 2) > FILTER_LEFT
-
-    def _left_at_rate_since(self, look: int) -> float:
-        (start, before), (stop, distance) = self.looks[look], self.looks[-1]
-        return distance / max((before - distance) / (stop - start), LEAST_RATE)
-
-
 def _excess(residuals: Array, aims: Array) -> float:
     """How many times its aim the worst residual is."""
     return float((residuals / (aims + TINY)).max())
-
-
-def _with_rival_next(values: Array, order: Array, count: int) -> tuple[Array, float]:
-    """The order with the other end's first unwanted value next, and the last wanted one's lead."""
-    last, rest = values[order[count - 1]], order[count:]
-    reach = values[rest] * (1 if last < 0 else -1)
-    place = int(reach.argmax())
-    order = np.concatenate([order[:count], rest[place : place + 1], np.delete(rest, place)])
-    return order, float(abs(last) - reach[place])
 
 
 def _may_hide_copies(pairs: Pairs, width: int) -> bool:

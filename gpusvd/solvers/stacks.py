@@ -22,7 +22,7 @@ from gpusvd.solvers import (
     omissions,
     signs,
 )
-from gpusvd.solvers.types import Goal, Solution, Which
+from gpusvd.solvers.types import Goal, Solution
 from gpusvd_kernels import pool
 
 ArraySolver = Callable[[Backend, Array, Goal], Solution]
@@ -45,35 +45,38 @@ def solve(
     task: str, method: str, backend: Backend, data: Input, goal: Goal, tally: Tally
 ) -> Solution:
     """The decomposition of every member, cut to k. The results live where the stack does."""
-    tally.passes += method in TOGETHER
     if task == "eig":
+        tally.passes += 1
         return general.stack_eig(backend, data, goal)
     *batch, rows, columns = data.array.shape
     stack = data._replace(array=data.array.reshape(-1, rows, columns))
+    solver = _together if method in TOGETHER else _one_by_one
     try:
-        if method in TOGETHER:
-            found = TOGETHER[method](task, backend, stack, goal._replace(k=None))
-        else:
-            found = _one_by_one(task, method, backend, stack, goal, tally)
+        found = solver(task, method, backend, stack, goal, tally)
     except np.linalg.LinAlgError:
         # Only the whole stack can say where a bad entry is.
         home = home_of(data.array)
         with home.session(data.array.shape):
             _checked_input(task, home, data, goal, with_finite=True)
         raise
-    if goal.k is not None and method in TOGETHER:
-        found = _cut(task, found, goal.k, goal.which)
     left, values, right = (
         None if a is None else a.reshape(*batch, *a.shape[1:]) for a in found[:3]
     )
     return Solution(left, values, right, found.residual)
 
 
-def _cut(task: str, found: Solution, k: int, which: Which) -> Solution:
+def _together(
+    task: str, method: str, backend: Backend, data: Input, goal: Goal, tally: Tally
+) -> Solution:
+    """Many members at once, each decomposed whole and then cut."""
+    tally.passes += 1
+    found = TOGETHER[method](task, backend, data, goal._replace(k=None))
+    if goal.k is None:
+        return found
     if task == "eigh":
-        return direct.pick(home_of(found.values), found, k, which)
+        return direct.pick(home_of(found.values), found, goal.k, goal.which)
     omissions.in_order(found.values, descending=True)
-    return found.select(slice(k))
+    return found.select(slice(goal.k))
 
 
 def _checked_input(
