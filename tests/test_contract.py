@@ -45,6 +45,18 @@ def true_values(a):
     return np.linalg.svd(a.astype(np.result_type(a, np.float64)), compute_uv=False)
 
 
+@cache
+def values_of(kind, shape, dtype):
+    return true_values(matrix(kind, shape, dtype))
+
+
+@cache
+def samples(kind, shape, dtype, scale, offset):
+    """Rows, their standardised form, and its singular values."""
+    x = matrix(kind, shape, dtype) * 30 + offset
+    return x, (a := standardised(x, scale=scale)), true_values(a)
+
+
 def assert_leading_values(values, truth, top, kind):
     eps = np.finfo(values.dtype).eps
     tol = 1e-4 if eps > 1e-10 else 1e-6
@@ -82,7 +94,7 @@ def test_thin_svd(on, method, shape, dtype):
 def test_singular_values(on, method, shape, dtype):
     for kind in KINDS:
         a = matrix(kind, shape, dtype)
-        s, truth = on.get(gpusvd.svdvals(on.put(a), method=method)), true_values(a)
+        s, truth = on.get(gpusvd.svdvals(on.put(a), method=method)), values_of(kind, shape, dtype)
         assert abs(s - truth).max() <= 100 * np.finfo(dtype).eps * np.linalg.norm(truth), kind
 
 
@@ -94,7 +106,7 @@ def test_leading_triplets(on, method, shape, dtype, k):
         result = gpusvd.svd(on.put(a), k=k, method=method)
         u, s, vh = on.get(*result)
         assert (u.shape, vh.shape) == ((shape[0], k), (k, shape[1]))
-        errors, truth = leading_errors(a, u, s, vh), true_values(a)
+        errors, truth = leading_errors(a, u, s, vh), values_of(kind, shape, dtype)
         assert errors.share_of_contract <= 1, kind
         assert_leading_values(s, truth[:k], truth[0], kind)
         assert_honest(result.report, errors, kind)
@@ -108,12 +120,10 @@ def test_leading_triplets(on, method, shape, dtype, k):
 )
 def test_pca(on, method, shape, dtype, k, scale, offset):
     for kind in KINDS:
-        x = matrix(kind, shape, dtype) * 30 + offset
+        x, a, truth = samples(kind, shape, dtype, scale, offset)
         model = gpusvd.pca(on.put(x), k, scale=scale, method=method)
         s, components = on.get(model.singular_values, model.components)
-        a = standardised(x, scale=scale)
-        errors, truth = leading_errors(a, None, s, components), true_values(a)
-        assert errors.share_of_contract <= 1, kind
+        assert leading_errors(a, None, s, components).share_of_contract <= 1, kind
         assert_leading_values(s, truth[:k], truth[0], kind)
         assert_sign_rule(components)
         shares = on.get(model.explained_variance_ratio)
@@ -121,9 +131,15 @@ def test_pca(on, method, shape, dtype, k, scale, offset):
         assert shares.sum() <= 1
 
 
+@cache
 def hermitian(kind, dtype):
     signs = np.where(np.arange(170) % 4 == 1, -1, 1)
     return matrices.with_eigenvalues(matrices.spectrum(kind, 170) * signs, dtype)
+
+
+@cache
+def eigenvalues_of(kind, dtype):
+    return np.linalg.eigvalsh(hermitian(kind, dtype).astype(complex))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -149,7 +165,7 @@ def test_leading_eigenpairs(on, method, which, dtype, k):
         w, v = on.get(*gpusvd.eigh(on.put(a), k=k, which=which, method=method))
         assert (np.diff(w) >= 0).all()
         assert leading_errors(a, v, w, v.conj().T, top=1).share_of_contract <= 1, kind
-        truth = np.linalg.eigvalsh(a.astype(complex))
+        truth = eigenvalues_of(kind, dtype)
         if which == "magnitude":
             w, truth = np.sort(abs(w)), np.sort(abs(truth))
         assert_leading_values(w, truth[:k] if which == "smallest" else truth[-k:], 1, kind)

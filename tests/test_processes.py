@@ -39,11 +39,15 @@ def python(*arguments, **variables):
     return done.stdout.strip()
 
 
-# Each width takes a minute to compile, and the other tests run at the machine's own.
+# Each width takes long to compile, and the other tests run at the machine's own. The types that
+# are spared here fill as many lanes as another type does at 256 bits.
 @pytest.mark.parametrize("bits", sorted({128, 256, 512} - {jit.VECTOR_BITS}))
 def test_kernels_at_the_other_widths_with_bounds_checks(bits):
     variables = {"GPUSVD_VECTOR_BITS": str(bits), "NUMBA_BOUNDSCHECK": "1"}
-    assert "passed" in python("-m", "pytest", "-q", "tests/test_kernels.py", **variables)
+    chosen = {128: "not float32", 256: "", 512: "not float64"}[bits]
+    assert "passed" in python(
+        "-m", "pytest", "-q", "tests/test_kernels.py", "-k", chosen, **variables
+    )
 
 
 SUMS = """

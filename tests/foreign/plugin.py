@@ -43,6 +43,17 @@ def point_at_gpusvd(module):
     vars(module).update({name: value for name, value in names.items() if name in vars(module)})
 
 
+def distinct(cases):
+    """NumPy's cases, without those that differ only in the stride of an axis of length 1."""
+
+    def layout(x):
+        x = np.asarray([] if x is None else x)
+        steps = tuple(step for step, size in zip(x.strides, x.shape, strict=True) if size > 1)
+        return x.shape, x.dtype, steps, x.tobytes()
+
+    return list({(layout(c.a), layout(c.b), frozenset(c.tags)): c for c in cases}.values())
+
+
 def name_of(item):
     return f"{item.cls.__name__}.{item.name}" if item.cls else item.name
 
@@ -55,6 +66,8 @@ def pytest_collection_modifyitems(items):
     ]
     for module in {item.module for item in items}:
         point_at_gpusvd(module)
+        if hasattr(module, "CASES"):
+            module.CASES[:] = distinct(module.CASES)
     page = PAGE.read_text(encoding="utf-8")
     for topic, pattern in DIFFERENCES.items():
         assert f"\n| {topic} |" in page, f"{PAGE.name} does not explain {topic!r}"
