@@ -74,13 +74,15 @@ def sparse_pca(kind: str, layout: str, shrink: int) -> Case:
 
 def stacked_svd(size: int, dtype: str, shrink: int) -> Case:
     count, floor, _ = STACKS[size]
-    return kinds.stacked_svd(matrices.gaussian((count // shrink, size, size), dtype), floor)
+    a = matrices.gaussian((count // shrink, size, size), dtype)
+    return kinds.stacked_svd(a, floor if dtype in FLOATS else None)
 
 
 def stacked_eigh(size: int, dtype: str, shrink: int) -> Case:
     count, _, floor = STACKS[size]
-    noise = matrices.gaussian((count // shrink, size, size), "float64")
-    return kinds.stacked_eigh((noise + noise.mT).astype(dtype), floor)
+    noise = matrices.gaussian((count // shrink, size, size), np.result_type(dtype, float))
+    a = (noise + noise.conj().mT).astype(dtype)
+    return kinds.stacked_eigh(a, floor if dtype in FLOATS else None)
 
 
 def jacobi(columns: int, spectrum: str, dtype: str, shrink: int) -> Case:
@@ -115,8 +117,8 @@ GROUPS: dict[str, dict[str, Builder]] = {
         for kind, (*_, layouts) in SPARSE.items()
         for name, build in cases(sparse_pca, (kind,), layouts).items()
     },
-    "stacked-svd": cases(stacked_svd, tuple(STACKS), FLOATS),
-    "stacked-eigh": cases(stacked_eigh, (3, 8, 16), FLOATS),
+    "stacked-svd": cases(stacked_svd, tuple(STACKS), (*FLOATS, "complex128")),
+    "stacked-eigh": cases(stacked_eigh, (3, 8, 16), (*FLOATS, "complex128")),
     "jacobi": cases(jacobi, (256, 1000, 200), ("gaussian", "graded"), FLOATS),
     **large.GROUPS,
     **command.GROUPS,

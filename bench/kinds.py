@@ -63,14 +63,16 @@ def eigh(a: Array, floor: float | None, *notes: str) -> Case:
     return Case(label(a, "eigh", *notes), floor, ours, others, errors)
 
 
-def stacked_svd(a: Array, floor: float) -> Case:
+def stacked_svd(a: Array, floor: float | None) -> Case:
     ours, others = partial(gpusvd.svd, a, backend="cpu"), {"NumPy": partial(np.linalg.svd, a)}
     return Case(label(a), floor, ours, others, lambda usv: _worst_of_some(a, *usv))
 
 
-def stacked_eigh(a: Array, floor: float) -> Case:
+def stacked_eigh(a: Array, floor: float | None) -> Case:
     ours, others = partial(gpusvd.eigh, a, backend="cpu"), {"NumPy": partial(np.linalg.eigh, a)}
-    return Case(label(a), floor, ours, others, lambda r: _worst_of_some(a, r[1], r[0], r[1].mT))
+    return Case(
+        label(a), floor, ours, others, lambda r: _worst_of_some(a, r[1], r[0], r[1].conj().mT)
+    )
 
 
 def jacobi(a: Array, floor: float, note: str) -> Case:

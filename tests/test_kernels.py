@@ -100,18 +100,20 @@ def test_bytes_are_summed_exactly(shape, order):
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (3, 3), (7, 7), (19, 4)])
 @pytest.mark.parametrize("count", [1, 37, 130])
-def test_stacks(shape, count):
-    a = np.random.default_rng(0).standard_normal((count, *shape))
+@pytest.mark.parametrize("unit", [0, 1j], ids=["real", "complex"])
+def test_stacks(shape, count, unit):
+    real, imaginary = np.random.default_rng(0).standard_normal((2, count, *shape))
+    a = real + unit * imaginary
     job, size = Job(a.dtype, True, False, 1e-6, 1e-5, 3), min(shape)
     for full in (False, True):
         errors, s, u, vh = stack_svd.svd(a, job, full)
         np.testing.assert_allclose(s, np.linalg.svdvals(a), atol=1e-13)
         np.testing.assert_allclose(u[..., :size] * s[:, None] @ vh[:, :size], a, atol=1e-13)
         assert errors.max() < 1e-14
-    a = a[:, :size, :size].astype("float32")
+    a = a[:, :size, :size].astype("complex64" if unit else "float32")
     _, w, v = stack_eigh.eigh(a, job._replace(dtype=a.dtype), "L")
     np.testing.assert_allclose(w, np.linalg.eigvalsh(a, "L"), atol=1e-5)
-    np.testing.assert_allclose(np.tril(v * w[:, None] @ v.mT), np.tril(a), atol=1e-5)
+    np.testing.assert_allclose(np.tril(v * w[:, None] @ v.conj().mT, -1), np.tril(a, -1), atol=1e-5)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 5])

@@ -44,7 +44,7 @@ def python(*arguments, **variables):
 @pytest.mark.parametrize("bits", sorted({128, 256, 512} - {jit.VECTOR_BITS}))
 def test_kernels_at_the_other_widths_with_bounds_checks(bits):
     variables = {"GPUSVD_VECTOR_BITS": str(bits), "NUMBA_BOUNDSCHECK": "1"}
-    chosen = {128: "not float32", 256: "", 512: "not float64"}[bits]
+    chosen = {128: "not float32 and not complex", 256: "", 512: "not float64"}[bits]
     assert "passed" in python(
         "-m", "pytest", "-q", "tests/test_kernels.py", "-k", chosen, **variables
     )

@@ -10,7 +10,14 @@ from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors
 from gpusvd.dispatch import costs, planner
 from gpusvd_kernels import members, stack_eigh, stack_svd
-from tests.test_contract import KINDS, assert_leading_values, assert_sign_rule, matrix, true_values
+from tests.test_contract import (
+    DTYPES,
+    KINDS,
+    assert_leading_values,
+    assert_sign_rule,
+    matrix,
+    true_values,
+)
 
 SHAPES = [(1, 1), (1, 5), (2, 2), (3, 3), (60, 3), (3, 60), (8, 8), (9, 14), (32, 32)]
 
@@ -34,7 +41,7 @@ def mixed(shape, dtype):
     return np.array([member * scale for member in members for scale in (1, size, 1 / size)])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_svd_of_mixed_members(how, shape, dtype):
     a, eps = mixed(shape, dtype), np.finfo(dtype).eps
@@ -49,32 +56,36 @@ def test_svd_of_mixed_members(how, shape, dtype):
         assert max(e.residual for e in errors) <= 3 * result.report.residual
         assert (np.diff(result.S) <= 0).all()
         assert_sign_rule(np.concatenate(result.Vh))
-    truth = np.linalg.svdvals(a.astype(float))
+    truth = np.linalg.svdvals(a.astype(complex))
     assert (abs(gpusvd.svdvals(a, **how) - truth) <= 30 * eps * truth[:, :1]).all()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("size", [1, 2, 3, 8, 17, 32])
 def test_eigh_of_mixed_members(how, size, dtype):
     x, eps = mixed((size, size), dtype), np.finfo(dtype).eps
     tied = matrices.with_eigenvalues(np.arange(size) % 3 - 1.0, dtype)
-    a = np.concatenate([x + x.mT, [tied, -np.eye(size, dtype=dtype)]])
+    a = np.concatenate([x + x.conj().mT, [tied, -np.eye(size, dtype=dtype)]])
     w, v = result = gpusvd.eigh(a, **how)
-    assert (result.report.method, w.dtype, v.dtype) == (how.get("method", "jacobi"), dtype, dtype)
-    assert max(full_errors(*m).share_of_contract for m in zip(a, v, w, v.mT, strict=True)) <= 1
+    assert result.report.method == how.get("method", "jacobi")
+    assert (w.dtype, v.dtype) == (a.real.dtype, dtype)
+    factors = zip(a, v, w, v.conj().mT, strict=True)
+    assert max(full_errors(*member).share_of_contract for member in factors) <= 1
     assert_sign_rule(np.concatenate(v.mT))
-    truth = np.linalg.eigvalsh(a.astype(float))
+    truth = np.linalg.eigvalsh(a.astype(complex))
     for values in (w, gpusvd.eigvalsh(a, **how)):
         assert (abs(values - truth) <= 50 * eps * abs(truth).max(axis=1, keepdims=True)).all()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 3), (3, 7), (5, 5), (9, 9)])
 @pytest.mark.parametrize("relative", [False, True])
 def test_the_kernels_alone_serve_members_with_zeros_and_ties(shape, dtype, relative):
     rng, eps = np.random.default_rng(0), np.finfo(dtype).eps
     a = rng.integers(-2, 3, (9000, *shape)).astype(dtype)
     a[:3000] = a[:3000] > 0
+    if a.dtype.kind == "c":
+        a *= rng.choice([1, 1, 1j, 1 - 1j], a.shape)
     a[6000:] *= rng.random(a[6000:].shape)
     job = members.Job(a.dtype, False, relative, 1e-6, 80 * eps, 2)
     residuals, s, _, _ = stack_svd.svd(a, job, False)
@@ -94,16 +105,21 @@ def test_a_member_that_the_kernels_fail_is_done_again():
     assert full_errors(a[1], v[1], w[1], v[1].T).share_of_contract <= 1
 
 
-@pytest.mark.parametrize("method", ["auto", "jacobi"])
-def test_complex_members(method):
-    a = mixed((5, 4), "complex128")
-    for member in zip(a, *gpusvd.svd(a, method=method), strict=True):
-        assert full_errors(*member).share_of_contract <= 1
-    a = a[:, :4] + a[:, :4].conj().mT
-    w, v = gpusvd.eigh(a, method=method)
-    assert (
-        max(full_errors(*m).share_of_contract for m in zip(a, v, w, v.conj().mT, strict=True)) <= 1
-    )
+@pytest.mark.parametrize("entries", [[[1, 1j], [1j, 1]], [[1, 0], [0, 1 + 1e-9j]]])
+def test_a_complex_member_must_be_hermitian(how, entries):
+    a = np.tile(np.eye(2, dtype=complex), (3000, 1, 1))
+    a[77] = entries
+    with pytest.raises(gpusvd.InputError, match=r"not Hermitian.*\[77, "):
+        gpusvd.eigh(a, **how)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_the_kernels_take_the_phase_of_a_subnormal_entry(dtype):
+    a, info = matrices.gaussian((400, 5, 4), dtype), np.finfo(dtype)
+    a[:, 0, 0] *= np.geomspace(info.smallest_subnormal * 8, info.eps, 400)
+    job = members.Job(a.dtype, True, False, 1e-6, 80 * info.eps, 1)
+    _, s, u, vh = stack_svd.svd(a, job, True)
+    assert max(full_errors(*m).share_of_contract for m in zip(a, u, s, vh, strict=True)) < 0.2
 
 
 def test_batch_axes_layouts_integers_and_k(how):
@@ -118,8 +134,9 @@ def test_batch_axes_layouts_integers_and_k(how):
 
 
 @pytest.mark.parametrize("triangle", "LU")
-def test_one_triangle_is_read(how, triangle):
-    a = matrices.gaussian((50, 4, 4), "float64")
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_one_triangle_is_read(how, triangle, dtype):
+    a = matrices.gaussian((50, 4, 4), dtype)
     expected = np.linalg.eigvalsh(a, triangle)
     a[(7, 0, 3) if triangle == "L" else (7, 3, 0)] = np.nan
     np.testing.assert_allclose(gpusvd.eigvalsh(a, triangle, **how), expected, atol=1e-14)
@@ -167,7 +184,9 @@ def test_the_kernel_notices_unfinished_sweeps_and_lapack_takes_over(monkeypatch)
         ((100_000, 3, 3), "float64", "jacobi"),
         ((20_000, 60, 3), "float32", "jacobi"),
         ((2_000, 32, 32), "float64", "jacobi"),
-        ((100_000, 3, 3), "complex64", "direct"),
+        ((100_000, 3, 3), "complex64", "jacobi"),
+        ((500, 64, 64), "complex128", "direct"),
+        ((5_000, 60, 3), "float64", "jacobi"),
         ((500, 90, 90), "float64", "direct"),
     ],
 )

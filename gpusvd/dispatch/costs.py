@@ -38,6 +38,8 @@ LANE_WORK = {True: 115, False: 75}
 NUMBA_SECONDS = 0.004
 # What one call of LAPACK costs at least, with its check, in flops.
 MEMBER_WORK = 250_000
+# On a small complex matrix it takes this share of what four times the arithmetic would.
+COMPLEX_MEMBER = 0.65
 # The time of the kernels' Gram matrix of 8-bit data, as a share of that in double precision.
 BYTE_SHARE = 0.3
 # How many times slower than a matrix product the sparse products run.
@@ -210,6 +212,8 @@ class Model:
         if self.members > 1:  # NumPy's LAPACK, which is always in double precision, on every thread
             work = seconds / self._factorization(1, rate)
             each = 1.4 * work + 300 * memory / self.size + MEMBER_WORK
+            each += 400 * (self.m**2 - n * n) * self.goal.full_matrices
+            each *= COMPLEX_MEMBER if self.request.dtype.kind == "c" else 1
             seconds = each * self.members / self.double_rate + 0.3 * step
             return seconds, self._results() + memory * self.processor.threads
         if self.goal.k is None:
@@ -257,7 +261,8 @@ class Model:
             seconds, memory = self._direct()
             return 3 * seconds, memory + 12 * n * n * self.wide_size
         entries = m * (m if self.goal.full_matrices else n)
-        work = LANE_WORK[vectors] * n**3 + (entries - n * n) * ((15 + 45 * vectors) * n + 200)
+        work = LANE_WORK[vectors] * n**3 + (m - n) * n * ((15 + 45 * vectors) * n + 200)
+        work += (entries - m * n) * (12 * n + 50)
         # Past this size the lanes leave the second-level cache.
         slowing = 1 + min(entries / 5000, 1.5)
         seconds = (work * slowing + 3000) * self.members / self.rate + NUMBA_SECONDS

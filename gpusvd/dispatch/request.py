@@ -71,7 +71,7 @@ class Request(NamedTuple):
     def suits_lanes(self) -> bool:
         """Whether this is a stack that the Jacobi kernels can take."""
         is_stack = len(self.shape) > 2
-        return is_stack and stacks.suits_lanes(self.shape, self.dtype, self.goal.full_matrices)
+        return is_stack and stacks.suits_lanes(self.shape, self.goal.full_matrices)
 
 
 def make_request(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, adjoint, epsilon, real_type, wide_type
+from gpusvd.arrays import Array, adjoint, epsilon, real_type, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.errors import RouteError
 from gpusvd.operands import operand_of
@@ -27,18 +27,17 @@ from gpusvd_kernels import pool
 
 ArraySolver = Callable[[Backend, Array, Goal], Solution]
 
-# The lanes of the kernels hold 128 bytes for each entry, and gain nothing on larger members.
+# The lanes of the kernels hold 128 bytes for each real entry, and gain nothing on larger members.
 MOST_LANE_ENTRIES = 1 << 16
 MOST_LANE_COLUMNS = 96
 # The kernels square entries twice, so they resolve nothing this far below a member's largest.
 LANE_RANGE = 1e-120
 
 
-def suits_lanes(shape: tuple[int, ...], dtype: DType, full_matrices: bool) -> bool:
+def suits_lanes(shape: tuple[int, ...], full_matrices: bool) -> bool:
     """Whether the kernels, which hold one matrix in each vector lane, can take this stack."""
     n, m = sorted(shape[-2:])
-    small = n <= MOST_LANE_COLUMNS and m * (m if full_matrices else n) <= MOST_LANE_ENTRIES
-    return small and dtype.kind == "f"
+    return n <= MOST_LANE_COLUMNS and m * (m if full_matrices else n) <= MOST_LANE_ENTRIES
 
 
 def solve(
@@ -152,7 +151,7 @@ def _direct(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
 def _jacobi(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
     """The kernels; and the solver for one matrix on each member that they fail or cannot take."""
     stack, solver = data.array, jacobi.array_svd if task == "svd" else jacobi.array_eigh
-    if suits_lanes(stack.shape, data.dtype, goal.full_matrices):
+    if suits_lanes(stack.shape, goal.full_matrices):
         found, left_over = _in_lanes(task, data, goal)
     else:
         found, left_over = _room_for(backend, data, goal)._replace(residual=0.0), range(len(stack))
@@ -192,7 +191,7 @@ def _beyond_the_lanes(stack: Array, values: Array) -> Any:
     sizes = abs(values)
     floors = sizes.max(axis=1) * LANE_RANGE
     doubtful = np.flatnonzero(sizes.min(axis=1) < floors)
-    entries = abs(stack[doubtful].astype(np.float64))
+    entries = abs(stack[doubtful].astype(wide_type(stack.dtype)))
     return doubtful[((entries > 0) & (entries < floors[doubtful, None, None])).any(axis=(1, 2))]
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpusvd_kernels import complexes as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid, dot
 from gpusvd_kernels.jit import inline, stage
@@ -14,7 +15,7 @@ def _reflect(a: Grid, k: int, factor: Any, target: Grid, first: int) -> None:
         weight = (target[k, j] + dot(a, k, target, j, k + 1)) * factor
         target[k, j] += weight
         for i in range(k + 1, a.rows):
-            target[i, j] = v.fma(weight, a[i, k], target[i, j])
+            target[i, j] = z.fma(weight, a[i, k], target[i, j])
 
 
 @stage
@@ -24,11 +25,12 @@ def factorize(a: Grid, factors: Grid, least: float) -> None:
     A column whose squared length is not above `least` counts as zero.
     """
     for k in range(a.columns):
-        square, head = dot(a, k, a, k, k), a[k, k]
-        length = v.with_sign(v.sqrt(square), head)
-        unit = v.if_greater(square, least, 1 / (head + length), 0)
-        factor = v.if_greater(square, least, -1 - head / length, 0)
-        a[k, k], factors[k, 0] = v.if_greater(square, least, 0 - length, head), factor
+        square, head = z.real(dot(a, k, a, k, k)), a[k, k]
+        length, phase = v.sqrt(square), z.phase(head)
+        size = z.real(z.conj(phase) * head)
+        unit = z.if_greater(square, least, z.conj(phase) / (size + length), 0)
+        factor = z.if_greater(square, least, -1 - size / length, 0)
+        a[k, k], factors[k, 0] = z.if_greater(square, least, 0 - length * phase, head), factor
         for i in range(k + 1, a.rows):
             a[i, k] *= unit
         _reflect(a, k, factor, a, k + 1)
@@ -45,5 +47,5 @@ def form_basis(a: Grid, factors: Grid, q: Grid) -> None:
             q[i, j] = 0
         q[j, j] = 1
     for k in range(a.columns - 1, -1, -1):
-        q[k, k] = v.with_sign(1, a[k, k] + 0)
-        _reflect(a, k, factors[k, 0], q, k)
+        q[k, k] = z.phase(a[k, k] + 0)
+        _reflect(a, k, z.real(factors[k, 0]), q, k)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpusvd_kernels import complexes as z
 from gpusvd_kernels import pool
 from gpusvd_kernels import vector as v
-from gpusvd_kernels.grid import REGISTERS, Grid, Layout, lane_count, zero
+from gpusvd_kernels.grid import REGISTERS, Grid, Layout, empty_sum, lane_count, reals, zero
 from gpusvd_kernels.jit import inline, stage
 from gpusvd_kernels.source import Array, aligned, round_up
 from gpusvd_kernels.tile import transpose_square
@@ -20,7 +21,7 @@ SLAB_ENTRIES = 1 << 19
 class Job(NamedTuple):
     """What is asked of a stacked kernel."""
 
-    #: The type to compute in, and of the results.
+    #: The type to compute in, and of the vectors.
     dtype: np.dtype[Any]
     vectors: bool
     #: Whether small values are wanted to relative accuracy.
@@ -82,37 +83,39 @@ def share_out(
 
 
 @stage
-def read(stack: Array, first: int, grid: Grid) -> None:
+def read(members: Array, first: int, grid: Grid) -> None:
     """Fill the lanes of a `port` from member `first` on. Lanes past the last member repeat it."""
-    size, lanes = grid.rows * grid.columns, v.lanes(zero(grid))
+    stack, values, lanes = reals(members), reals(grid.values), v.lanes(zero(grid))
+    size = grid.rows * grid.columns * (members.itemsize // stack.itemsize)
     side = lanes // REGISTERS
     # Whole squares reach into the following members, so the last ones are moved entry by entry.
     if (first + lanes) * size + side <= len(stack):
         for lane in range(0, lanes, side):
             for entry in range(0, size, side):
                 at = (first + lane) * size + entry
-                transpose_square(stack, at, size, grid.values, entry * lanes + lane, lanes)
+                transpose_square(stack, at, size, values, entry * lanes + lane, lanes)
     else:
         for lane in range(lanes):
             at = min((first + lane) * size, len(stack) - size)
             for entry in range(size):
-                grid.values[entry * lanes + lane] = stack[at + entry]
+                values[entry * lanes + lane] = stack[at + entry]
 
 
 @stage
-def write(grid: Grid, stack: Array, first: int) -> None:
+def write(grid: Grid, members: Array, first: int) -> None:
     """The reverse of `read`. It may spoil later members, so go through a stack in order."""
-    size, lanes = grid.rows * grid.columns, v.lanes(zero(grid))
+    stack, values, lanes = reals(members), reals(grid.values), v.lanes(zero(grid))
+    size = grid.rows * grid.columns * (members.itemsize // stack.itemsize)
     side = lanes // REGISTERS
     if (first + lanes) * size + side <= len(stack):
         for lane in range(0, lanes, side):
             for entry in range((size - 1) // side * side, -1, -side):
                 at = (first + lane) * size + entry
-                transpose_square(grid.values, entry * lanes + lane, lanes, stack, at, size)
+                transpose_square(values, entry * lanes + lane, lanes, stack, at, size)
     else:
         for lane in range(min(lanes, len(stack) // size - first)):
             for entry in range(size):
-                stack[(first + lane) * size + entry] = grid.values[entry * lanes + lane]
+                stack[(first + lane) * size + entry] = values[entry * lanes + lane]
 
 
 @stage
@@ -132,29 +135,29 @@ def balance(a: Grid, limits: Limits) -> tuple[Any, Any]:
     peak = squares = zero(a)
     for i in range(a.rows):
         for j in range(a.columns):
-            peak = v.larger_magnitude(peak, a[i, j])
-    unit = v.if_greater(peak, limits.tiny, v.power_of_two(peak), limits.tiny)
+            peak = v.larger_magnitude(peak, z.larger_part(a[i, j]))
+    unit = z.if_greater(peak, limits.tiny, v.power_of_two(peak), limits.tiny)
     gain = 1 / unit
     for i in range(a.rows):
         for j in range(a.columns):
             x = a[i, j] * gain * limits.peak
-            a[i, j], squares = x, v.fma(x, x, squares)
+            a[i, j], squares = x, z.add_square(x, squares)
     return unit, squares
 
 
 @stage
 def settle_signs(right: Grid, left: Grid, tie: float) -> None:
-    """Make the largest entry of each column of `right` positive; `left` follows."""
+    """Make the largest entry of each column of `right` positive, keeping left·rightᵀ."""
     for j in range(right.columns):
-        peak = pivot = zero(right)
+        peak, pivot = zero(right), empty_sum(right)
         for i in range(right.rows):
-            peak = v.larger_magnitude(peak, right[i, j])
+            peak = v.larger_magnitude(peak, z.magnitude(right[i, j]))
         near = peak * (1 - tie)
         for i in range(right.rows - 1, -1, -1):
-            pivot = v.if_greater(near, v.with_sign(right[i, j], 1), pivot, right[i, j])
-        sign = v.with_sign(1, pivot)
+            pivot = z.if_greater(near, z.magnitude(right[i, j]), pivot, right[i, j])
+        sign = z.phase(pivot)
         for i in range(right.rows):
-            right[i, j] *= sign
+            right[i, j] *= z.conj(sign)
         if j < left.columns:
             for i in range(left.rows):
                 left[i, j] *= sign

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpusvd_kernels import complexes as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid
 from gpusvd_kernels.jit import inline, stage
@@ -11,18 +12,18 @@ MOST_SWEEPS = 40
 
 @inline
 def rotation(a: Any, b: Any, g: Any, limit: Any) -> tuple[Any, Any, Any]:
-    """The least rotation (c, s) that turns [[a, g], [g, b]] into diag(a + shift, b - shift).
+    """The least rotation (c, s) that turns [[a, g], [ḡ, b]] into diag(a + shift, b - shift).
 
-    Returns c, s and the shift; these are 1, 0 and 0 in the lanes where g² is within the limit.
+    Returns c, s and the shift; these are 1, 0 and 0 in the lanes where |g|² is within the limit.
     """
-    gap, square = (a - b) * 0.5, g * g
+    gap, square = (a - b) * 0.5, z.square(g)
     radius = v.sqrt(v.fma(gap, gap, square))
     side = radius + v.with_sign(gap, 1)
     length = v.sqrt(v.fma(side, side, square))
     sign = v.with_sign(1, gap)
-    c = v.if_greater(square, limit, side / length, 1)
-    s = v.if_greater(square, limit, sign * g / length, 0)
-    return c, s, (s * s) * (radius * sign * 2)
+    c = z.if_greater(square, limit, side / length, 1)
+    s = z.if_greater(square, limit, sign * g / length, 0)
+    return c, s, z.square(s) * (radius * sign * 2)
 
 
 @inline
@@ -32,24 +33,24 @@ def larger_first(a: Any, b: Any, c: Any, s: Any, bound: Any) -> tuple[Any, Any, 
     Sorting as they go makes the sweeps converge sooner, but a sweep that sorts can miss a pair.
     """
     return (
-        v.if_greater(b, bound, b, a),
-        v.if_greater(b, bound, a, b),
-        v.if_greater(b, bound, 0 - s, c),
-        v.if_greater(b, bound, c, s),
+        z.if_greater(b, bound, b, a),
+        z.if_greater(b, bound, a, b),
+        z.if_greater(b, bound, 0 - s, c),
+        z.if_greater(b, bound, c, s),
     )
 
 
 @inline
 def rotate(a: Grid, p: int, b: Grid, q: int, start: int, stop: int, c: Any, s: Any, t: Any) -> None:
-    """x, y = c·x + s·y, c·y - t·x for x = a[start:stop, p] and y = b[start:stop, q].
+    """x, y = c·x + s̄·y, c̄·y - t·x for x = a[start:stop, p] and y = b[start:stop, q].
 
     t is s unless the two columns are stored in different units.
     """
-    t = 0 - t
+    s, t = z.conj(s), 0 - t
     for i in range(start, stop):
         x, y = a[i, p], b[i, q]
-        a[i, p] = v.fma(c, x, s * y)
-        b[i, q] = v.fma(c, y, t * x)
+        a[i, p] = z.fma(c, x, s * y)
+        b[i, q] = z.fma(z.conj(c), y, t * x)
 
 
 @inline
@@ -69,6 +70,6 @@ def sort_columns(values: Grid, vectors: Grid) -> None:
             a, b = values[p, 0], values[p + 1, 0]
             if not v.any_greater(b, a):
                 break
-            c, s = v.if_greater(b, a, 0, 1), v.if_greater(b, a, 1, 0)
-            values[p, 0], values[p + 1, 0] = v.if_greater(b, a, b, a), v.if_greater(b, a, a, b)
+            c, s = z.if_greater(b, a, 0, 1), z.if_greater(b, a, 1, 0)
+            values[p, 0], values[p + 1, 0] = z.if_greater(b, a, b, a), z.if_greater(b, a, a, b)
             rotate(vectors, p, vectors, p + 1, 0, vectors.rows, c, s, s)

@@ -193,7 +193,8 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 def _define_arithmetic(name: str, instruction: str) -> None:
     def typer(a: Any, b: Any) -> Any:
-        return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
+        vectors = [kind for kind in (a, b) if not isinstance(kind, types.Number)]
+        return vectors[0] if {type(kind) for kind in vectors} == {Vector} else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         e, like = Emitter(context, builder), signature.return_type
@@ -231,18 +232,6 @@ def with_sign(_: Any, size: Any, sign: Any) -> Any:
         return e.math("copysign", e.spread(first, size, like), e.spread(second, sign, like))
 
     return emits(like(size, sign), body)
-
-
-@primitive
-def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` in the lanes where the vector a > b, else `otherwise`. NaN is not greater."""
-    kinds = (a, b, then, otherwise)
-
-    def body(e: Emitter, *values: Any) -> Any:
-        x, y, yes, no = (e.spread(*pair, a) for pair in zip(values, kinds, strict=True))
-        return e.builder.select(e.builder.fcmp_ordered(">", x, y), yes, no)
-
-    return emits(a(*kinds), body)
 
 
 @primitive
