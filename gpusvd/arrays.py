@@ -53,7 +53,16 @@ def squared(a: Array) -> Array:
 
 def column_norms(a: Array) -> Array:
     """The 2-norm of each column."""
+    if a.size > 1 << 20 and type(a) is np.ndarray and a.dtype == np.float64:  # spares a temporary
+        return np.einsum("...ij,...ij->...j", a, a) ** 0.5
     return squared(a).sum(axis=-2) ** 0.5
+
+
+def peaks(xp: Any, a: Array, axis: int) -> Array:
+    """The largest magnitudes along an axis, without a temporary as large as a real array."""
+    if a.dtype.kind == "c":
+        return abs(a).max(axis=axis)
+    return xp.maximum(a.max(axis=axis), -a.min(axis=axis))
 
 
 def lies_by_columns(a: Array) -> bool:

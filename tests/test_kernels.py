@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 from gpusvd.backends import CPU, Affine, Block, sparse, sparse_sweep
-from gpusvd_kernels import jacobi, moments, products, stack_eigh, stack_svd, vector
+from gpusvd_kernels import jacobi, jit, moments, products, stack_eigh, stack_svd, vector
 from gpusvd_kernels.members import Job
 from gpusvd_kernels.source import describe, register_lanes
 
@@ -50,6 +50,15 @@ def test_passes(dtype, layout, axis):
         close(side, exact, dtype if affine is not None else "float64")
         found = moments.column_moments(describe(x, "float64", affine), 3)
         close(np.array(found), np.array([a.sum(0), (a * a).sum(0), abs(a).max(0)]), "float64")
+
+
+@pytest.mark.skipif(not jit.READS_HALVES, reason="this CPU has no float16")
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_float16_is_read_exactly(layout):
+    x = LAYOUTS[layout](np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(1, -1))
+    sums, _, _ = moments.column_moments(describe(x, "float64", None), 1)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(sums, x[0].astype(float))
 
 
 @pytest.mark.parametrize("columns", [8, 9, 10, 11, 33])

@@ -146,6 +146,15 @@ def test_eigh_refuses_only_real_asymmetry(on):
 
 
 @pytest.mark.parametrize("triangle", "LU")
+@pytest.mark.parametrize("shape", [(300, 300), (2, 140, 140)])
+def test_a_large_triangle_is_mirrored_in_tiles(triangle, shape):
+    a = matrices.gaussian(shape, "complex128")
+    expected = np.linalg.eigvalsh(a, triangle)
+    a[..., (-1, 0)[triangle == "L"], (0, -1)[triangle == "L"]] = np.nan
+    np.testing.assert_allclose(gpusvd.eigvalsh(a, triangle), expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("triangle", "LU")
 def test_eigh_reads_one_triangle(on, triangle):
     a = matrices.gaussian((7, 7), "complex128")
     expected = np.linalg.eigvalsh(a, triangle)

@@ -144,6 +144,16 @@ def test_no_copy_of_the_input(method, shape, dtype, order):
     assert peak < x.nbytes / 2
 
 
+def test_large_float16_data_gives_the_result_of_its_float32_copy():
+    x = (np.random.default_rng(0).standard_normal((30_000, 75)) / np.arange(1, 76) + 3).astype("f2")
+    half, single = (gpusvd.pca(a, 4, backend="cpu") for a in (x, x.astype("f4")))
+    np.testing.assert_allclose(half.components, single.components, atol=1e-5)
+    np.testing.assert_allclose(half.transform(x), single.transform(x.astype("f4")), atol=1e-4)
+    x[12_345, 7] = np.inf
+    with pytest.raises(gpusvd.InputError, match="row 12345, column 7"):
+        gpusvd.pca(x, 4, backend="cpu")
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_the_columns_of_a_large_wide_matrix_keep_their_own_means_and_scales(order):
     columns = np.arange(1.0, 70_002)

@@ -249,10 +249,14 @@ def _pooled_session() -> Iterator[None]:
 
 def _suits_kernels(block: Block, width: int = 0) -> bool:
     data = block.data
-    readable = data.dtype.isnative and data.flags.aligned and data.dtype != np.float16
+    readable = data.dtype.isnative and data.flags.aligned
     is_ample = data.size >= KERNEL_ENTRIES // 16 and len(data) >= BUFFER_ROWS
     is_large = data.size + block.preceding * is_ample >= KERNEL_ENTRIES
-    return bool(is_large and readable and block.dtype.kind == "f" and width < BLAS_WIDTH)
+    if not (is_large and readable and block.dtype.kind == "f" and width < BLAS_WIDTH):
+        return False
+    from gpusvd_kernels.jit import READS_HALVES
+
+    return READS_HALVES or data.dtype != np.float16
 
 
 def _source(block: Block, dtype: DType) -> Source:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, epsilon, wide_type
+from gpusvd.arrays import Array, adjoint, epsilon, peaks, wide_type
 from gpusvd.backends import lapack, tsqr
 from gpusvd.backends.base import Backend
 from gpusvd.backends.block import Block
@@ -51,10 +51,10 @@ def stirred_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Ar
 
     Turning pairs of rows of like size by random angles makes the entries differ.
     """
-    peaks = _row_peaks(a).astype(np.float64)
-    order = np.argsort(-peaks, kind="stable")
+    sizes = _row_peaks(a).astype(np.float64)
+    order = np.argsort(-sizes, kind="stable")
     upper, lower = order[: len(a) - 1 : 2], order[1::2]
-    most = peaks[lower] / np.where(peaks[upper] > 0, peaks[upper], 1)
+    most = sizes[lower] / np.where(sizes[upper] > 0, sizes[upper], 1)
     angles = (np.random.default_rng(0).uniform(-1, 1, len(most)) * most)[:, None]
 
     def turned(x: Array, by: Array) -> Array:
@@ -99,7 +99,7 @@ def _shifted_eigh(cpu: Backend, a: Array, norm: Array) -> tuple[Array, Array]:
 
 
 def _row_peaks(a: Array) -> Array:
-    return abs(a).max(axis=1) if a.dtype.kind == "c" else np.maximum(a.max(axis=1), -a.min(axis=1))
+    return peaks(np, a, 1)
 
 
 def _rows_are_graded(a: Array) -> bool:

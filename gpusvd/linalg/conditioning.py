@@ -92,7 +92,7 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
     """‖x‖·‖x⁻¹‖. Rows and columns are evened out first, so their units cost x⁻¹ no digits."""
     home, shape = home_of(data.array), data.array.shape
     with home.session(shape):
-        x = data.array.astype(wide_type(data.dtype), copy=False)
+        x = _members_last(data.array.astype(wide_type(data.dtype), copy=False))
         arguments.refuse_if_not_finite(data, x)
         x = x / _peaks(home, x, (-2, -1))
         rows = _peaks(home, x, -1)
@@ -100,6 +100,7 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
         even /= columns
     inverse, singular = _inverse_by_lu(data, even, how) or _inverse_by_svd(even, how)
     with home.session(shape):
+        inverse = _members_last(inverse)
         inverse /= adjoint(columns)
         inverse /= adjoint(rows)
         size = _peaks(home, inverse, (-2, -1))
@@ -112,6 +113,11 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
             members = home.get(x.reshape(-1, *shape[-2:])[rough])
             ratios[rough] = home.put(np.array([_by_elimination(one, p) for one in members]))
         return ratios.reshape(shape[:-2])
+
+
+def _members_last(x: Array) -> Array:
+    """NumPy reduces a stack of tiny matrices several times as fast if it runs across them."""
+    return np.asfortranarray(x) if isinstance(x, np.ndarray) and x.shape[-1] < LU_SIZE else x
 
 
 def _inverse_by_svd(x: Array, how: How) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gpusvd.arrays import Array, DType, adjoint, column_norms, real_type, wide_type
+from gpusvd.arrays import Array, DType, adjoint, column_norms, peaks, real_type, wide_type
 from gpusvd.backends import Backend, home_of, move
 from gpusvd.dispatch import How, Report, Request, make_request, run
 from gpusvd.errors import InputError
@@ -86,11 +86,11 @@ def _prepared(home: Backend, sides: Input, dtype: DType) -> tuple[Array, Array]:
     if rows * count == 0:
         return xp.zeros((rows, count or 1), dtype), xp.ones(count or 1)
     b = move(sides.array, home).astype(wide_type(sides.dtype), copy=False)
-    peaks = home.get(abs(b).max(axis=0))
-    if not np.isfinite(peaks).all():
+    sizes = home.get(peaks(xp, b, 0))
+    if not np.isfinite(sizes).all():
         with sides._replace(origin="b").naming_origin():
             require_finite(home, b, sides.names)
-    gains = home.put(host := gain_for(peaks, b.dtype))
+    gains = home.put(host := gain_for(sizes, b.dtype))
     b = b if (host == 1).all() else b * gains
     if b.dtype.kind == "c" and dtype.kind != "c":  # this keeps the matrix's arithmetic real
         return xp.concatenate([b.real, b.imag], axis=1), gains

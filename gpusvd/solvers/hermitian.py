@@ -1,5 +1,7 @@
 """Make sure that the matrix given to `eigh` is Hermitian."""
 
+from typing import Any
+
 import numpy as np
 
 from gpusvd.arrays import TINY, Array, adjoint, epsilon, slabs, wide_type
@@ -24,21 +26,32 @@ def checked(backend: Backend, data: Input, triangle: str | None) -> Input:
 
 
 def from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
-    xp = backend.xp
-    index = xp.arange(a.shape[-1])
-    read = index[:, None] >= index if lower else index[:, None] <= index
-    whole = xp.where(read, a, adjoint(a))
-    if a.dtype.kind == "c":
-        whole = xp.where(index[:, None] == index, whole.real, whole)
+    """The Hermitian matrix, or stack, that has this triangle of `a`."""
+    xp, whole = backend.xp, a.copy()
+    for rows, columns in _lower_tiles(backend, a.shape[-1]):
+        if rows == columns:
+            whole[..., rows, rows] = _mirrored(xp, a[..., rows, rows], lower)
+        else:
+            i, j = (rows, columns) if lower else (columns, rows)
+            whole[..., j, i] = adjoint(a[..., i, j])
     return whole
+
+
+def _mirrored(xp: Any, a: Array, lower: bool) -> Array:
+    index = xp.arange(a.shape[-1])
+    whole = xp.where(index[:, None] >= index if lower else index[:, None] <= index, a, adjoint(a))
+    return xp.where(index[:, None] == index, whole.real, whole) if a.dtype.kind == "c" else whole
+
+
+def _lower_tiles(backend: Backend, size: int) -> list[tuple[slice, slice]]:
+    """Reading a large matrix down its whole columns would miss the cache on every entry."""
+    edges = slabs(size, int((backend.slab_bytes / 32) ** 0.5))
+    return [(rows, columns) for i, rows in enumerate(edges) for columns in edges[: i + 1]]
 
 
 def _require_hermitian(backend: Backend, data: Input) -> None:
     """Refuse a matrix, or a stack, that differs from its adjoint by more than rounding."""
-    a = data.array
-    # Tiles, because reading a large matrix down its columns misses the cache on every entry.
-    edges = slabs(a.shape[-1], int((backend.slab_bytes / 32) ** 0.5))
-    tiles = [(rows, columns) for i, rows in enumerate(edges) for columns in edges[: i + 1]]
+    a, tiles = data.array, _lower_tiles(backend, data.array.shape[-1])
     if all((a[..., i, j] == adjoint(a[..., j, i])).all() for i, j in tiles):
         return
     a, squares, _ = balance(backend, a.astype(data.dtype, copy=False), data.names)

@@ -13,15 +13,23 @@ from numba.core.codegen import get_host_cpu_features
 from gpusvd_kernels.cache import ForgivingCache
 
 
+def _features() -> list[str]:
+    forced = numba.config.CPU_FEATURES
+    return str(get_host_cpu_features() if forced is None else forced).split(",")
+
+
+_FEATURES = _features()
+#: Whether the CPU converts float16. Otherwise LLVM would call a library that is not there.
+READS_HALVES = "+f16c" in _FEATURES or "+fp-armv8" in _FEATURES
+
+
 def _vector_bits() -> int:
     forced = os.environ.get("GPUSVD_VECTOR_BITS")
     if forced:
         if forced not in ("128", "256", "512"):
             raise ValueError(f"GPUSVD_VECTOR_BITS must be 128, 256 or 512, not {forced!r}")
         return int(forced)
-    features = numba.config.CPU_FEATURES
-    features = (get_host_cpu_features() if features is None else features).split(",")
-    return 512 if "+avx512f" in features else 256 if "+avx" in features else 128
+    return 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
 
 
 VECTOR_BITS = _vector_bits()

@@ -10,6 +10,8 @@ from gpusvd_kernels.jit import VECTOR_BITS
 from gpusvd_kernels.tile import REGISTERS
 
 Array = NDArray[Any]
+#: How float16 gets past Numba.
+HALF = np.dtype([("bits", np.uint16)])
 
 
 class Source(NamedTuple):
@@ -48,6 +50,7 @@ def describe(
     reach = [(size - 1) * step for size, step in zip(lines.shape, steps, strict=True)]
     lowest = lines[:: -1 if steps[0] < 0 else 1, :: -1 if steps[1] < 0 else 1]
     values = as_strided(lowest, (sum(map(abs, reach)) + 1,), (x.itemsize,), writeable=False)
+    values = values.view(HALF) if x.dtype == np.float16 else values
     origin = -sum(min(r, 0) for r in reach)
     shift = factor = rest = np.empty(0, dtype)
     per_line = False

@@ -2,7 +2,8 @@
 
 A vector's element type and length are part of its Numba type, so operations that make one take
 a prototype, `like`. It may span several registers. Arrays are flat and contiguous. `+ - * /` work
-lane by lane, between vectors or with a number.
+lane by lane, between vectors or with a number. Numba has no float16, so that is read from an array
+of records.
 """
 
 import operator
@@ -16,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from gpusvd_kernels.jit import VECTOR_BITS
 
+INT16 = ir.IntType(16)
 INT32 = ir.IntType(32)
 INT64 = ir.IntType(64)
 
@@ -72,8 +74,13 @@ class Emitter:
                 cgutils.do_boundscheck(self.context, self.builder, end, record.nitems)
         return self.builder.gep(record.data, [index])
 
+    def stored_type(self, kind: Any, lanes: int) -> Any:
+        """The LLVM type of so many entries of an array."""
+        is_half = isinstance(kind.dtype, types.Record)
+        return ir.VectorType(INT16 if is_half else self.context.get_data_type(kind.dtype), lanes)
+
     def read(self, kind: Any, array: Any, index: Any, lanes: int) -> Any:
-        vector = ir.VectorType(self.context.get_data_type(kind.dtype), lanes)
+        vector = self.stored_type(kind, lanes)
         pointer = self.builder.bitcast(self.pointer(kind, array, index, lanes), vector.as_pointer())
         return self.builder.load(pointer, typ=vector, align=1)
 
@@ -85,6 +92,9 @@ class Emitter:
         kind = ir.VectorType(self.context.get_value_type(target), value.type.count)
         if source == target:
             return value
+        if isinstance(source, types.Record):
+            halves = self.builder.bitcast(value, ir.VectorType(ir.HalfType(), kind.count))
+            return self.builder.fpext(halves, kind)
         if source == types.boolean:  # any byte but 0 is true, and Pillow writes 255
             is_true = self.builder.icmp_unsigned("!=", value, ir.Constant(value.type, None))
             return self.builder.uitofp(is_true, kind)
@@ -157,7 +167,7 @@ def load_some(_: Any, array: Any, index: Any, step: Any, count: Any, like: Any) 
 
     def body(e: Emitter, values: Any, at: Any, gap: Any, wanted: Any, _: Any) -> Any:
         b, width = e.builder, like.lanes
-        raw = ir.VectorType(e.context.get_data_type(array.dtype), width)
+        raw = e.stored_type(array, width)
         ramp = ir.Constant(ir.VectorType(INT64, width), list(range(width)))
         mask = b.icmp_signed("<", ramp, e.splat(wanted, width))
         if e.context.enable_boundscheck:
