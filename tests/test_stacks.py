@@ -247,3 +247,9 @@ def test_members_one_by_one_keep_to_a_budget():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (found.report.method, peak < 6.5e6) == ("gram", True)
+
+
+def test_the_plan_counts_the_copy_that_merges_batch_axes():
+    a = np.zeros((40, 50, 1, 6, 6))
+    plain, thinned, crossed = (gpusvd.plan(x).memory for x in (a, a[..., ::-1], a.swapaxes(0, 1)))
+    assert (thinned - plain, crossed - plain) == (0, a.nbytes)

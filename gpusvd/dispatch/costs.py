@@ -45,6 +45,8 @@ BYTE_SHARE = 0.3
 # How many times slower than a matrix product the sparse products run.
 SPARSE_PENALTY = 3
 LEAST_SPARSE_WIDTH = 8
+# For each row of a tall sparse matrix: its bounds, its count, and its share of the centring.
+LINE_BYTES = 30
 # What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
 OPERATOR_ENTRIES = 100
 # Bytes per second of a product with one vector. In a PCA it has one thread, and is slower.
@@ -113,6 +115,7 @@ class Model:
             seconds, memory = seconds + extra[0], memory + extra[1]
         if self.request.center or self.request.scale:
             memory += 16 * self.request.shape[-1] * self.wide_size
+        memory += self._rearranging()
         if self.request.home is not None and self.processor.backend == "cpu":
             size = self.input_bytes if self.stored is None else self.stored * (self.size + 4)
             seconds += size / self.processor.link
@@ -127,9 +130,17 @@ class Model:
     def repeated(self, one: Cost) -> Cost:
         """The cost of a stack whose members go one by one, each at this cost."""
         holds_results = self.processor.card is None or self.request.on_card(self.processor.card)
-        memory = one.memory + self._results(self.goal.k) * holds_results
+        memory = one.memory + self._results(self.goal.k) * holds_results + self._rearranging()
         seconds, step = one.seconds * self.members, one.step * self.members
         return one._replace(seconds=seconds, memory=memory, step=step)
+
+    def _rearranging(self) -> int:
+        """The bytes that any method takes on the host to make the input readable."""
+        if self.processor.backend != "cpu" or self.is_streamed:
+            return 0
+        if self.request.storage == "sparse":
+            return LINE_BYTES * self.m
+        return self.input_bytes * self.request.must_merge
 
     def _completion(self, method: str) -> tuple[float, float]:
         """The seconds and bytes of full factors beyond thin ones. `_lapack` counts its own U."""

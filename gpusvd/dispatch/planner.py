@@ -152,7 +152,7 @@ def _cost(model: Model, method: str) -> Cost:
     request = model.request
     if len(request.shape) == 2 or method in stacks.TOGETHER:
         return model.cost(method)
-    member = _model(request._replace(shape=request.shape[-2:]), model.processor)
+    member = _model(request._replace(shape=request.shape[-2:], must_merge=False), model.processor)
     return model.repeated(member.cost(method))
 
 

@@ -4,9 +4,10 @@ import math
 import numbers
 import os
 import re
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypedDict
 
-from gpusvd.arrays import DType
+from gpusvd.arrays import Array, DType
 from gpusvd.backends import cuda
 from gpusvd.errors import InputError
 from gpusvd.limits import format_bytes
@@ -57,6 +58,8 @@ class Request(NamedTuple):
     block_bytes: int | None = None
     #: For leading values: whether BLAS cannot multiply the input as it lies.
     needs_copy: bool = False
+    #: Whether it takes a copy to make a stack's batch axes one.
+    must_merge: bool = False
 
     def on_card(self, index: int | None) -> bool:
         """Whether the input is on this card already."""
@@ -109,6 +112,8 @@ def make_request(
     )
     if goal.k is not None and (center or scale or not data.is_plain):
         request = request._replace(needs_copy=True)
+    if len(shape) > 3 and not _merges_freely(data.array):
+        request = request._replace(must_merge=True)
     if data.is_streamed:
         request = _for_stream(request, data, how)
     if storage != "dense":
@@ -118,6 +123,11 @@ def make_request(
             f"method for {task} must be one of {['auto', *request.methods]}, not {method!r}"
         )
     return request
+
+
+def _merges_freely(stack: Array) -> bool:
+    axes = [axis for axis in zip(stack.shape[:-2], stack.strides, strict=False) if axis[0] > 1]
+    return all(outer == size * inner for (_, outer), (size, inner) in pairwise(axes))
 
 
 def _for_stream(request: Request, data: Input, how: How) -> Request:

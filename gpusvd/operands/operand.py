@@ -17,7 +17,7 @@ from gpusvd.operands import scaling as scalings
 from gpusvd.operands.first_gram import Gram, first_gram
 from gpusvd.operands.passes import Work
 from gpusvd.operands.scaling import Scaling, make_affine
-from gpusvd.operands.source import Dense, Source
+from gpusvd.operands.source import Dense, Source, SparseSource
 from gpusvd.operands.weighting import Weighting
 
 
@@ -99,7 +99,8 @@ class Operand:
         if self._flipped is not None:
             return self._flipped
         # Where only the gain is to be found, the transpose's first pass can do that.
-        is_plain = type(self.source) is Dense and not (self.center or self.scale or self.weighting)
+        in_memory = type(self.source) in (Dense, SparseSource)
+        is_plain = in_memory and not (self.center or self.scale or self.weighting)
         affine = None if (waits := is_plain and self._scaling is None) else self._affine
         flipped = copy.copy(self)
         flipped.source, flipped.shape = self.source.transposed(), self.shape[::-1]

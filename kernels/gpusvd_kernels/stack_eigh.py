@@ -157,12 +157,16 @@ def eigh(stack: Array, job: Job, triangle: str | None) -> list[Array]:
 
     def new_room() -> Room:
         return Room(
-            port((n, n), dtype),
-            *(port(shape, real) for shape in ((1, 1), (1, n))),
-            port(v_shape, dtype),
-            *(new_grid(shape, dtype) for shape in ((n, n), v_shape)),
-            new_grid((n, 1), real),
-            *(new_grid(shape, dtype) for shape in ((n, 2), (n, 1), (0, 0))),
+            member=port((n, n), dtype),
+            errors=port((1, 1), real),
+            w_out=port((1, n), real),
+            v_out=port(v_shape, dtype),
+            upper=new_grid((n, n), dtype),
+            v=new_grid(v_shape, dtype),
+            diagonal=new_grid((n, 1), real),
+            turns=new_grid((n, 2), dtype),
+            spare=new_grid((n, 1), dtype),
+            nothing=new_grid((0, 0), dtype),
         )
 
     side = {"L": -1, None: 0, "U": 1}[triangle]

@@ -168,12 +168,19 @@ def svd(stack: Array, job: Job, full: bool) -> list[Array]:
 
     def new_room() -> Room:
         return Room(
-            port((rows, columns), dtype),
-            *(port(shape, real) for shape in ((1, 1), (1, n))),
-            *(port(shape, dtype) for shape in (u_shape, vh_shape)),
-            *(new_grid(shape, dtype) for shape in ((m, n), (n, n), (m, m if full else n), (n, n))),
-            new_grid((n, 1), real),
-            *(new_grid(shape, dtype) for shape in ((n, 2), (n, 1), (m, 1))),
+            member=port((rows, columns), dtype),
+            errors=port((1, 1), real),
+            s_out=port((1, n), real),
+            u_out=port(u_shape, dtype),
+            vh_out=port(vh_shape, dtype),
+            tall=new_grid((m, n), dtype),
+            square=new_grid((n, n), dtype),
+            u=new_grid((m, m if full else n), dtype),
+            v=new_grid((n, n), dtype),
+            values=new_grid((n, 1), real),
+            turns=new_grid((n, 2), dtype),
+            short_spare=new_grid((n, 1), dtype),
+            long_spare=new_grid((m, 1), dtype),
         )
 
     members.share_out(_decompose, new_room, stack, results, job)
