@@ -159,3 +159,12 @@ def test_solvers_do_not_depend_on_how_rows_are_blocked(method, shape, scale):
     found = SOLVERS["svd"][method](operand, Goal(k=4, left=False, tol=1e-6))
     truth = np.linalg.svd(standardised(x, scale=scale), compute_uv=False)[:4]
     np.testing.assert_allclose(found.values, truth, rtol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("rows", [(90, 1), (90, 40), (200, 300), (30, 200)])
+def test_triangular_factors_merge(rows, dtype):
+    a = matrices.gaussian((sum(rows), 90), dtype)
+    first, second = (np.linalg.qr(part, "r") for part in np.split(a, rows[:1]))
+    merged = CPU.merge_triangular(first, second)
+    np.testing.assert_allclose(abs(merged), abs(np.linalg.qr(a, "r")), atol=1e-11)

@@ -4,6 +4,7 @@ A covariance matrix would lose the small components, and no second pass could wi
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Summary:
         gap = (other.shift - self.shift) + (other.remainder - self.remainder)
         between = gap * (self.count * other.count / count) ** 0.5
         with CPU.session(self.factor.shape):
-            factor = CPU.qr(np.vstack([self.factor, other.factor, between]), "r")
+            factor = reduce(CPU.merge_triangular, (self.factor, other.factor, between[None]))
         # The shift follows the mean, so that the remainder stays small and keeps its digits.
         step = self.remainder + gap * (other.count / count)
         shift = self.shift + step

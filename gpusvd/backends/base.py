@@ -156,8 +156,8 @@ class Backend(ABC):
         """How many host threads should share the factorizations of a stack."""
         return 1
 
-    def members_at_once(self, member_bytes: int) -> int:
-        """How many members of a stack to factorize in one call."""
+    def members_at_once(self, member_bytes: int, results: int) -> int:
+        """How many members of a stack to factorize in one call, if each gives so many numbers."""
         return max(1, self.slab_bytes // member_bytes)
 
     def dense(self, block: Block) -> Array:

@@ -34,6 +34,8 @@ STRIP = 2048
 LONG_SLAB = 2048
 # The fused pass packs a piece of every contiguous column, and for so many that leaves the cache.
 MANY_COLUMNS, TURNED_ROWS = 1000, 4096
+# NumPy's LAPACK keeps the GIL in a call that gives no more numbers than this.
+GIL_RESULTS = 500
 
 
 class Cpu(Backend):
@@ -134,6 +136,10 @@ class Cpu(Backend):
         large = lapack.work_of(shape[-2:]) >= lapack.THREADED_WORK
         return 1 if large or lapack.work_of(shape) <= lapack.SMALL_WORK else pool.thread_count()
 
+    def members_at_once(self, member_bytes: int, results: int) -> int:
+        fitting = super().members_at_once(member_bytes, results)
+        return max(fitting, min(8 * fitting, GIL_RESULTS // results + 1))
+
     def moments(self, block: Block) -> Moments:
         if isinstance(block.data, Sparse):
             return sparse_moments.moments(self, block)
@@ -205,6 +211,10 @@ class Cpu(Backend):
         if isinstance(block.data, Sparse):
             return reduce(self.merge_triangular, map(super().triangular, _pieces(block)))
         return super().triangular(block)
+
+    def merge_triangular(self, a: Array, b: Array) -> Array:
+        merged = lapack.merged_factor(a, b)
+        return super().merge_triangular(a, b) if merged is None else merged
 
     def _slab_rows(self, block: Block, width: int) -> int:
         rows = super()._slab_rows(block, width)

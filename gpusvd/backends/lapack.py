@@ -25,7 +25,7 @@ THREADED_WORK = 600**3
 # the pool and NumPy's own BLAS.
 TRIANGLE_WORK = 2000**3
 # On fewer columns, a blocked QR gains nothing.
-BLOCKED_COLUMNS = 24
+BLOCKED_COLUMNS, PANEL = 24, 32
 
 SVD_DRIVERS = ("gesdd", "gesvd")
 EIGH_DRIVERS = ("evd", "ev")
@@ -151,10 +151,26 @@ def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> Any:
 def _r_alone(a: Array) -> Array:
     """By geqrt, which is about three times as fast as NumPy's geqrf on a slab."""
     (rows, columns), work = a.shape, by_columns(a, wide_type(a.dtype))
-    panel = min(rows, columns, 32 if columns < 256 else 64)
+    panel = min(rows, columns, PANEL if columns < 256 else 2 * PANEL)
     mixers, spare = np.empty((2, panel * columns), work.dtype)
     fortran.call("geqrt", work.dtype, rows, columns, panel, work, rows, mixers, panel, spare)
     return np.triu(work[:columns]).astype(a.dtype, copy=False)
+
+
+def merged_factor(a: Array, b: Array) -> Array | None:
+    """The R of two such factors on top of each other, or None if a plain QR is as good.
+
+    tpqrt skips the zeros, which saves four fifths of the work.
+    """
+    (rows, size), dtype = b.shape, np.result_type(a, b)
+    if len(a) != size or work_of(a.shape) <= SMALL_WORK or not fortran.available():
+        return None
+    upper, lower = (by_columns(part, dtype) for part in (a, b))
+    mixers, spare = np.empty((2, PANEL * size), dtype)
+    fortran.call(
+        "tpqrt", dtype, rows, size, rows, PANEL, upper, size, lower, rows, mixers, PANEL, spare
+    )
+    return upper
 
 
 def pivoted_qr(a: Array) -> tuple[Callable[[], Array], Array, Array]:

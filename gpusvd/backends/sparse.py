@@ -142,10 +142,14 @@ class Sparse:
         return _compress(self.given)
 
     @property
+    def repays_kernels(self) -> bool:
+        """Whether it is on the host, and it or the matrix that it was cut from is large enough."""
+        return bool(self.kept.get("from large") or is_large_job(self.stored, self.shape))
+
+    @property
     def suits_kernels(self) -> bool:
-        """Whether it is real, and it or the matrix that it was cut from is large enough."""
-        is_large = self.kept.get("from large") or is_large_job(self.stored, self.shape)
-        return is_large and self.dtype.kind != "c"
+        """Whether they take all its passes. Of a complex matrix they take only `dot`."""
+        return self.repays_kernels and self.dtype.kind != "c"
 
     @property
     def column_counts(self) -> Array:
@@ -162,6 +166,10 @@ class Sparse:
 
     def dot(self, right: Array) -> Array:
         """The product with a dense matrix."""
+        if self.dtype.kind == "c" and self.repays_kernels:
+            from gpusvd.backends.sparse_sweep import complex_dot
+
+            return complex_dot(self, right)
         return self.whole @ right
 
     def __getitem__(self, rows: slice) -> Sparse:
@@ -181,7 +189,7 @@ class Sparse:
             yield rows, self._part(self.whole[rows].tocsr())
 
     def _part(self, matrix: Any) -> Sparse:
-        return Sparse(matrix, kept={"whole": matrix, "from large": self.suits_kernels})
+        return Sparse(matrix, kept={"whole": matrix, "from large": self.repays_kernels})
 
     def place_of(self, entry: int) -> tuple[int, int]:
         """The row and column of one of the stored values."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvd.arrays import Array
+from gpusvd.arrays import Array, slabs
 from gpusvd.backends.sparse import Sparse
 from gpusvd.backends.sparse_terms import Terms, scaled, transpose_times
 from gpusvd_kernels import pool
@@ -34,7 +34,7 @@ class Sums(NamedTuple):
 
 def multiply(terms: Terms, right: Array | None, tall: Array | None, out: Array | None) -> None:
     """Form T = A·right, or take it from `tall`; put Aᵀ·T in `out`, or else put T in `tall`."""
-    first, *others = _Sweep(terms, right, tall, out is not None).run()
+    first, *others = _Sweep(terms, right, tall, out is not None, terms.x.lines.numbers).run()
     if out is None:
         return
     for share in others:
@@ -47,9 +47,24 @@ def multiply(terms: Terms, right: Array | None, tall: Array | None, out: Array |
             out += pair[1].dot(weights[:, :count])
 
 
+def complex_dot(x: Sparse, right: Array) -> Array:
+    """x·right in double precision, as the real part of x times right, and then the imaginary."""
+    halves = np.ascontiguousarray(right, np.complex128).view(np.float64)
+    first, second = products = np.empty((2, len(x), halves.shape[1]))
+    terms, values = Terms(x, halves.dtype), x.lines.values
+    for strip in slabs(halves.shape[1], 64 // halves.itemsize):
+        for product, part in zip(products, (values.real, values.imag), strict=True):
+            _Sweep(terms, halves[:, strip], product[:, strip], False, part).run()
+    first[:, ::2] -= second[:, 1::2]
+    first[:, 1::2] += second[:, ::2]
+    return first.view(np.complex128)
+
+
 class _Sweep:
-    def __init__(self, terms: Terms, right: Array | None, tall: Array | None, summed: bool) -> None:
-        self.terms, self.tall, self.summed = terms, tall, summed
+    def __init__(
+        self, terms: Terms, right: Array | None, tall: Array | None, summed: bool, values: Array
+    ) -> None:
+        self.terms, self.tall, self.summed, self.values = terms, tall, summed, values
         x, self.nothing = terms.x, np.empty(0, terms.dtype)
         self.count = next(a.shape[1] for a in (right, tall) if a is not None)
         self.width = (0,) * (4 if self.count <= 4 else 8 if self.count <= 8 else 16)
@@ -155,8 +170,7 @@ class _Sweep:
         return strip
 
     def _entries(self, starts: Array, stops: Array, origin: int) -> kernels.Entries:
-        lines = self.terms.x.lines
-        return kernels.Entries(starts, stops, lines.indices, lines.numbers, origin)
+        return kernels.Entries(starts, stops, self.terms.x.lines.indices, self.values, origin)
 
 
 def _slabs(x: Sparse, threads: int) -> tuple[Array, Array]:

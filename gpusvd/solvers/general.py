@@ -31,7 +31,8 @@ def stack_eig(backend: Backend, data: Input, goal: Goal) -> Ranked:
         signs.apply(backend.xp, found)
         return [found.on(home)]
 
-    slab, threads = backend.members_at_once(16 * stack[0].size), backend.stack_threads(shape)
+    slab = backend.members_at_once(16 * stack[0].size, stack[0].size if goal.right else shape[-1])
+    threads = backend.stack_threads(shape)
     try:
         parts = pool.fold(work, list.__add__, len(stack), slab, threads)
     except InputError:  # only the whole stack can say where a bad entry is

@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusvd.arrays import TINY, Array, adjoint, column_norms, epsilon, slabs, squared, wide_type
+from gpusvd.arrays import (
+    TINY,
+    Array,
+    adjoint,
+    column_norms,
+    conjugate,
+    epsilon,
+    slabs,
+    squared,
+    wide_type,
+)
 from gpusvd.backends import Backend, Block
 from gpusvd.errors import RouteError
 from gpusvd.solvers.types import Misfit
@@ -157,7 +167,8 @@ class Lanczos:
 
     def _project(self, block: Array, known: Array) -> Array:
         """Take the known columns out of a block, in place, and return their weights."""
-        weights = self.backend.matmul(adjoint(known), block)
+        # The adjoint of a complex basis would be a copy of it.
+        weights = conjugate(self.backend.matmul(known.T, conjugate(block)))
         block -= self.backend.matmul(known, weights)
         return weights.astype(wide_type(block.dtype), copy=False)
 

@@ -135,7 +135,8 @@ def _direct(task: str, backend: Backend, data: Input, goal: Goal) -> Solution:
     solver, stack = direct.array_svd if task == "svd" else direct.array_eigh, data.array
     threads, home = backend.stack_threads(stack.shape), home_of(stack)
     entries = max(stack.shape[1:]) ** 2 if goal.full_matrices else stack[0].size
-    slab = backend.members_at_once(entries * data.dtype.itemsize)
+    results = entries if goal.right else min(stack.shape[1:])
+    slab = backend.members_at_once(entries * data.dtype.itemsize, results)
     if threads == 1 and len(stack) <= slab and home.place == backend.place:
         return _alone(task, solver, backend, data, goal)
     whole = _room_for(home, data, goal)

@@ -99,7 +99,7 @@ class Cuda(Backend):
         size = min(self.slab_bytes, PINNED_BYTES)
         return transfer.stream(host, max(1, size * len(host) // host.nbytes))
 
-    def members_at_once(self, member_bytes: int) -> int:
+    def members_at_once(self, member_bytes: int, results: int) -> int:
         return max(1, min(self.slab_bytes // 2 // member_bytes, MOST_MEMBERS))
 
     def svd(self, a: Array, *, full: bool = False, vectors: bool = True, driver: int = 0) -> Any:

@@ -24,7 +24,7 @@ class DeviceSparse(Sparse):
     """A CuPy sparse matrix. In its `lines`, the bounds and counts are on the host."""
 
     @property
-    def suits_kernels(self) -> bool:
+    def repays_kernels(self) -> bool:
         return False
 
     @classmethod
