@@ -12,7 +12,7 @@ from gpusvd.backends import CPU, split
 from gpusvd.comparison import matrices
 from gpusvd.comparison.accuracy import full_errors, leading_errors, standardised
 from gpusvd.operands import Dense, Operand
-from gpusvd.solvers import SOLVERS, Goal
+from gpusvd.solvers import SOLVERS, Goal, ritz
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -168,3 +168,23 @@ def test_triangular_factors_merge(rows, dtype):
     first, second = (np.linalg.qr(part, "r") for part in np.split(a, rows[:1]))
     merged = CPU.merge_triangular(first, second)
     np.testing.assert_allclose(abs(merged), abs(np.linalg.qr(a, "r")), atol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("zeros", [0, 1, 7])
+def test_leading_values_need_no_svd_of_the_rows_within_their_tolerance(
+    monkeypatch, on, zeros, dtype
+):
+    sizes, core_svd = [], ritz._core_svd
+
+    def noted(backend, core, *rest):
+        sizes.append(len(core))
+        return core_svd(backend, core, *rest)
+
+    monkeypatch.setattr(ritz, "_core_svd", noted)
+    values = np.r_[1 / np.arange(1, 121 - zeros), np.zeros(zeros)]
+    a = matrices.with_singular_values((400, 120), values, dtype)
+    u, s, vh = on.get(*gpusvd.svd(on.put(a), k=120, method="gram"))
+    assert leading_errors(a, u, s, vh).share_of_contract <= 1
+    np.testing.assert_allclose(s, values, rtol=1e-12, atol=1e-14)
+    assert max(sizes, default=0) <= zeros

@@ -18,7 +18,7 @@ from gpusvd.dispatch.pacing import copied_bytes, pace_for
 from gpusvd.dispatch.request import Request
 from gpusvd.operands.source import spare_bytes
 from gpusvd.operands.stored import BLOCKS_HELD
-from gpusvd.solvers import check, direct, gram, krylov
+from gpusvd.solvers import check, direct, gram, krylov, refinement
 from gpusvd.solvers.types import Pace, Precision
 
 # Factors of n³ and n², with and without vectors.
@@ -301,7 +301,8 @@ class Model:
         checks = 0 if iterates and n >= gram.LARGE else (8 * k + n) * n * n / self.double_rate
         seconds += checks + 2 * self.processor.step_seconds
         # The last values of a square matrix are small, and values alone have the full contract.
-        if k == n and (m < 1.1 * n or (self.goal.k is None and m < 6 * n)):
+        refines_all = self.size == self.wide_size and m * n * n < refinement.LEAST_WORK
+        if k == n and ((refines_all and m < 1.1 * n) or (self.goal.k is None and m < 6 * n)):
             seconds += self._core_seconds()
         return seconds, memory
 

@@ -28,9 +28,7 @@ def decline_by_probes(operand: Operand, goal: Goal, probes: Array) -> None:
     images = operand.normal_times(probes)
     squares, fourth_powers = float((probes * images).real.sum()), float(squared(images).sum())
     effective_rank = squares**2 / (probes.shape[1] * fourth_powers + TINY)
-    # Without the smallest values, a mild grading still leaves them all within reach of AᴴA.
-    is_part = goal.k is not None and goal.k < columns
-    if effective_rank < (0.05 if rows >= 2 * columns else 0.1 if is_part else 0.3) * columns:
+    if effective_rank < (0.05 if rows >= 2 * columns else 0.3) * columns:
         raise RouteError(f"only about {effective_rank:.0f} singular values are large")
 
 

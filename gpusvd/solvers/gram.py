@@ -42,9 +42,10 @@ class _Judged(NamedTuple):
 @any_shape
 def svd(operand: Operand, goal: Goal) -> Solution:
     """The SVD of an operand, or its leading part."""
-    if goal.k is None or goal.left:
+    has_both = goal.left and goal.k in (None, operand.shape[1]) and goal.share is None
+    if goal.k is None or has_both:
         grading.decline_by_probes(operand, goal, _probes(operand, goal))
-    if goal.left and goal.k in (None, operand.shape[1]) and goal.share is None:
+    if has_both:
         # All of V spans the whole space, so however rough it is, `ritz` can finish from it.
         gram = operand.gram(_probes(operand, goal), operand.dtype).matrix
         squares, right = operand.backend.eigh(gram.astype(operand.dtype, copy=False))

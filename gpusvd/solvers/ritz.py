@@ -18,6 +18,8 @@ from gpusvd.solvers.types import Goal, Misfit, Solution
 
 # In units of ε: the part of the contract that rounding may take where it saves work.
 SPARE = 30
+# The same, as a share of the tolerance of leading values.
+TOL_SHARE = 1 / 8
 CHOLESKY_ROUNDS = 4
 # A core is reduced again only if it has shrunk to this share, and may then change by this share
 # of the last budget, so that both the work and the errors of all rounds stay bounded.
@@ -43,7 +45,7 @@ def triplets(
     budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
     room = 4 * product.nbytes <= operand.source.spare_bytes
     if goal.k is None or 8 * len(lengths) > len(right) or not room:
-        found = _extract(backend, Solution(product, lengths, right), budget)
+        found = _extract(backend, Solution(product, lengths, right), budget, tol=goal.tol)
         return _checked(operand, goal, found, None, misfit)
     # For a few vectors, the check is better off with a copy of A·V than with another pass.
     start = Solution(product.copy(), lengths, right.copy())
@@ -71,8 +73,13 @@ def _normalised(
     return start
 
 
-def _extract(backend: Backend, start: Solution, budget: float, above: int = 0) -> Solution:
-    """Turn A·right = left·diag(values) into an SVD, in place, changing it by at most `budget`."""
+def _extract(
+    backend: Backend, start: Solution, budget: float, above: int = 0, tol: float = 0
+) -> Solution:
+    """Turn A·right = left·diag(values) into an SVD, in place.
+
+    That changes it by at most `budget`, and by a share of `tol` times each value.
+    """
     product, lengths, right, _ = start
     assert product is not None
     gram = _gram(backend, product)
@@ -80,11 +87,37 @@ def _extract(backend: Backend, start: Solution, budget: float, above: int = 0) -
         return start
     product, inverse, factor = _cholesky_qr(backend, product, gram)
     factor *= lengths
+    if tol:
+        _detach_leading(backend, factor, right, TOL_SHARE * tol, epsilon(product.dtype))
     inverse, values, right = diagonalise(backend, factor, budget, inverse, right, above)
     phases = signs.phases(backend.xp, right)
     inverse *= phases
     right *= phases
     return Solution(backend.times(Block.of(product), inverse, out=product), values, right)
+
+
+def _detach_leading(
+    backend: Backend, factor: Array, right: Array, share: float, eps: float
+) -> None:
+    """Make diagonal, in place, the leading rows of R that are so but for a share of their values.
+
+    Their weights in the later columns may be large beside those columns' values, so `right` is
+    turned to remove them. The angles are so small that their squares are rounding.
+    """
+    xp, places, values = backend.xp, backend.xp.arange(len(factor)), factor.diagonal().copy()
+    factor[places, places] = 0
+    squares, sizes = squared(factor), squared(values)
+    rows, columns = squares.sum(axis=1) / sizes, squares.sum(axis=0) / sizes
+    is_near = (xp.maximum(rows, columns) <= share**2) & (xp.cumsum(rows) <= eps)
+    count = int((xp.cumsum(~is_near) == 0).sum())
+    if 0 < count < len(factor):
+        angles = (factor[:count, count:] / values[:count, None]).astype(right.dtype)
+        head, tail = right[:, :count], right[:, count:]
+        change = backend.matmul(tail, adjoint(angles))
+        tail -= backend.matmul(head, angles)
+        head += change
+    factor[:count] = 0
+    factor[places, places] = values
 
 
 def _is_identity(backend: Backend, gram: Array, limit: float) -> bool:
