@@ -36,6 +36,18 @@ def test_scaled_columns_and_their_transpose(shape, dtype):
         np.testing.assert_allclose(gpusvd.svdvals(x, method="jacobi"), truth, rtol=rtol)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("shape", [(3, 2), (7, 4), (40, 5)])
+def test_long_members_with_scaled_rows(shape, dtype):
+    units = np.r_[np.full(shape[0] - 1, 1e-20), 1][:, None]
+    members = [matrices.gaussian(shape, dtype, seed) * units for seed in range(2)]
+    members.append(graded(shape[::-1], dtype, bottom=-40 if shape[0] < 40 else -200).T)
+    truth = [exact_values(member) for member in members]
+    for stack in (np.array(members), np.array(members).mT):
+        np.testing.assert_allclose(gpusvd.svdvals(stack, method="jacobi"), truth, rtol=1e-12)
+        np.testing.assert_allclose(gpusvd.svd(stack, method="jacobi").S, truth, rtol=1e-12)
+
+
 def test_lapack_loses_those_digits():
     a = graded((40, 40))
     assert abs(np.linalg.svd(a).S / exact_values(a) - 1).max() > 1

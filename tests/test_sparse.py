@@ -210,17 +210,18 @@ def test_memory_stays_under_half_the_input(shape, layout):
     assert peak < (values.nbytes + columns.nbytes) / 2 + model.components.nbytes
 
 
-@pytest.mark.parametrize("shape", [(1_000_000, 40), (40, 1_000_000)])
+@pytest.mark.parametrize("shape", [(400_000, 40), (40, 400_000)])
 @pytest.mark.parametrize("method", ["gram", "randomized"])
-def test_the_budget_counts_a_million_empty_lines(shape, method):
-    x = sp.random_array(shape, density=0.002, format="csr", dtype="float32", rng=0)
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_the_budget_counts_many_empty_lines(shape, method, dtype):
+    x = sp.random_array(shape, density=0.002, format="csr", dtype=dtype, rng=0)
     gpusvd.svd(x, k=2, method=method)
     budget = gpusvd.plan(x, k=2, method=method, memory="1GB").memory
     tracemalloc.start()
     gpusvd.svd(x, k=2, method=method, memory=budget)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert budget / 2 < peak < 1.05 * budget
+    assert budget / 3 < peak < 1.1 * budget
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])

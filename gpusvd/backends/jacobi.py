@@ -33,7 +33,7 @@ def better_transposed(a: Array) -> bool:
     """Whether to give `svd` the transpose: it must be tall, and QR takes any range of columns."""
     if len(a) != a.shape[1]:
         return bool(len(a) < a.shape[1])
-    rows, columns = (np.ptp(np.frexp(_row_peaks(x))[1]) for x in (a, a.T))
+    rows, columns = (np.ptp(np.frexp(peaks(np, x, 1))[1]) for x in (a, a.T))
     return bool(rows > columns + 32)
 
 
@@ -51,7 +51,7 @@ def stirred_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Ar
 
     Turning pairs of rows of like size by random angles makes the entries differ.
     """
-    sizes = _row_peaks(a).astype(np.float64)
+    sizes = peaks(np, a, 1).astype(np.float64)
     order = np.argsort(-sizes, kind="stable")
     upper, lower = order[: len(a) - 1 : 2], order[1::2]
     most = sizes[lower] / np.where(sizes[upper] > 0, sizes[upper], 1)
@@ -98,17 +98,13 @@ def _shifted_eigh(cpu: Backend, a: Array, norm: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-def _row_peaks(a: Array) -> Array:
-    return peaks(np, a, 1)
-
-
 def _rows_are_graded(a: Array) -> bool:
-    usual = np.median(_row_peaks(a[:: len(a) // 256 | 1]))
-    return bool(usual < _row_peaks(a.reshape(1, -1, order="A"))[0] / EVEN_ROWS)
+    usual = np.median(peaks(np, a[:: len(a) // 256 | 1], 1))
+    return bool(usual < peaks(np, a.reshape(1, -1, order="A"), 1)[0] / EVEN_ROWS)
 
 
 def _pivoted_svd(cpu: Backend, a: Array, vectors: bool) -> tuple[Array | None, Array, Array | None]:
-    rows = np.argsort(-_row_peaks(a), kind="stable")
+    rows = np.argsort(-peaks(np, a, 1), kind="stable")
     form_basis, factor, columns = lapack.pivoted_qr(a[rows])
     # Pivoting has put last the rows that are zero or subnormal.
     rank = np.minimum.accumulate(abs(factor.diagonal()) >= np.finfo(a.dtype).tiny).sum()
@@ -161,7 +157,7 @@ def _precondition(cpu: Backend, rows: Array, window: float) -> None:
 
     Rows further apart in size overlap little already.
     """
-    sizes = np.maximum.accumulate(_row_peaks(rows)[::-1])[::-1]
+    sizes = np.maximum.accumulate(peaks(np, rows, 1)[::-1])[::-1]
     start = stop = 0
     while stop < len(rows):
         stop = start + int((sizes[start:] >= window * sizes[start]).sum())

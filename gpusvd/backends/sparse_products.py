@@ -36,7 +36,9 @@ def _by_strips(
         next(a.shape[1] for a in (right, tall) if a is not None),
     )
     width, multiply = backend.width if backend.queues_work else 16, _by_library
-    if terms.x.suits_kernels and block.dtype.kind == "f":
+    if terms.x.repays_kernels and block.dtype.kind == "c":
+        width = 4  # as many as the kernel takes, since their products are held whole
+    elif terms.x.suits_kernels:
         from gpusvd.backends import sparse_sweep
 
         width, multiply = 64 // block.dtype.itemsize, sparse_sweep.multiply

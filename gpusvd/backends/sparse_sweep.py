@@ -50,7 +50,7 @@ def multiply(terms: Terms, right: Array | None, tall: Array | None, out: Array |
 def complex_dot(x: Sparse, right: Array) -> Array:
     """x·right in double precision, as the real part of x times right, and then the imaginary."""
     halves = np.ascontiguousarray(right, np.complex128).view(np.float64)
-    first, second = products = np.empty((2, len(x), halves.shape[1]))
+    first, second = products = [np.empty((len(x), halves.shape[1])) for _ in range(2)]
     terms, values = Terms(x, halves.dtype), x.lines.values
     for strip in slabs(halves.shape[1], 64 // halves.itemsize):
         for product, part in zip(products, (values.real, values.imag), strict=True):

@@ -46,7 +46,8 @@ BYTE_SHARE = 0.3
 SPARSE_PENALTY = 3
 LEAST_SPARSE_WIDTH = 8
 # For each row of a tall sparse matrix: its bounds, its count, and its share of the centring.
-LINE_BYTES = 30
+# A complex matrix also has some copies of its product with four vectors.
+LINE_BYTES, COMPLEX_LINE_BYTES = 30, 260
 # What a LinearOperator costs is unknown; it is taken for a sparse matrix with rows this long.
 OPERATOR_ENTRIES = 100
 # Bytes per second of a product with one vector. In a PCA it has one thread, and is slower.
@@ -139,7 +140,7 @@ class Model:
         if self.processor.backend != "cpu" or self.is_streamed:
             return 0
         if self.request.storage == "sparse":
-            return LINE_BYTES * self.m
+            return self.m * (COMPLEX_LINE_BYTES if self.request.dtype.kind == "c" else LINE_BYTES)
         return self.input_bytes * self.request.must_merge
 
     def _completion(self, method: str) -> tuple[float, float]:
@@ -264,6 +265,9 @@ class Model:
         """The bytes of every member's result: its first `count` values, or else all."""
         m, n, k, goal = self.m, self.n, count or self.n, self.goal
         entries = k + goal.right * n * k + goal.left * m * (m if goal.full_matrices else k)
+        if goal.right and self.request.dtype.kind == "c":  # Vh is a conjugated copy of V
+            columns = self.request.shape[-1]
+            entries += columns * (columns if goal.full_matrices else k)
         return entries * self.size * self.members
 
     def _jacobi(self) -> tuple[float, float]:
@@ -277,7 +281,9 @@ class Model:
         # Past this size the lanes leave the second-level cache.
         slowing = 1 + min(entries / 5000, 1.5)
         seconds = (work * slowing + 3000) * self.members / self.rate + NUMBA_SECONDS
-        return seconds, self._results() * (3 if self.goal.relative and self.size == 4 else 1)
+        return seconds, self._results() * (
+            3 if self.goal.relative and self.size < self.wide_size else 1
+        )
 
     def _gram(self) -> tuple[float, float]:
         m, n, k = self.m, self.n, self.k

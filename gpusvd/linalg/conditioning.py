@@ -94,16 +94,16 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
     with home.session(shape):
         x = _members_last(data.array.astype(wide_type(data.dtype), copy=False))
         arguments.refuse_if_not_finite(data, x)
-        x = x / _peaks(home, x, (-2, -1))
-        rows = _peaks(home, x, -1)
-        columns = _peaks(home, even := x / rows, -2)
+        x = x / _divisors(home, x, (-2, -1))
+        rows = _divisors(home, x, -1)
+        columns = _divisors(home, even := x / rows, -2)
         even /= columns
     inverse, singular = _inverse_by_lu(data, even, how) or _inverse_by_svd(even, how)
     with home.session(shape):
         inverse = _members_last(inverse)
         inverse /= adjoint(columns)
         inverse /= adjoint(rows)
-        size = _peaks(home, inverse, (-2, -1))
+        size = _divisors(home, inverse, (-2, -1))
         singular = singular | ~home.xp.isfinite(inverse).all(axis=(-2, -1))
         inverse = home.xp.where(singular[..., None, None], 0, inverse / size)
     norms = _norm(x, p, how), _norm(inverse, p, how)
@@ -154,7 +154,7 @@ def _by_elimination(x: Array, p: Any) -> float:
         return math.inf
 
 
-def _peaks(home: Backend, x: Array, axis: int | tuple[int, int]) -> Array:
+def _divisors(home: Backend, x: Array, axis: int | tuple[int, int]) -> Array:
     """The largest magnitudes along an axis, but none so small that it cannot be divided by."""
     return home.xp.maximum(abs(x).max(axis=axis, keepdims=True), TINY)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd.arrays import Array, adjoint, epsilon, real_type, wide_type
+from gpusvd.arrays import TINY, Array, epsilon, peaks, real_type, wide_type
 from gpusvd.backends import Backend, home_of, move
+from gpusvd.backends.jacobi import EVEN_ROWS
 from gpusvd.errors import RouteError
 from gpusvd.operands import operand_of
 from gpusvd.operands.inputs import Input, require_finite
@@ -176,13 +177,14 @@ def _in_lanes(task: str, data: Input, goal: Goal) -> tuple[Solution, Any]:
     job = Job(dtype, goal.right, goal.relative, tie, limit, pool.thread_count())
     if task == "svd":
         residuals, values, left, rows = stack_svd.svd(data.array, job, goal.full_matrices)
-        right = adjoint(rows)
+        right = (np.conjugate(rows, out=rows) if dtype.kind == "c" else rows).mT
     else:
         residuals, values, right = stack_eigh.eigh(data.array, job, goal.triangle)
     failed = np.flatnonzero(residuals > limit)
     residuals[failed] = 0
     if goal.relative:
         failed = np.union1d(failed, _beyond_the_lanes(data.array, values))
+        failed = np.union1d(failed, _needing_pivots(data.array, values))
     vectors = (left if goal.left else None, right if goal.right else None)
     return Solution(vectors[0], values, vectors[1], float(residuals.max())), failed
 
@@ -194,6 +196,23 @@ def _beyond_the_lanes(stack: Array, values: Array) -> Any:
     doubtful = np.flatnonzero(sizes.min(axis=1) < floors)
     entries = abs(stack[doubtful].astype(wide_type(stack.dtype)))
     return doubtful[((entries > 0) & (entries < floors[doubtful, None, None])).any(axis=(1, 2))]
+
+
+def _needing_pivots(stack: Array, values: Array) -> Any:
+    """The long members whose small values may lie in small rows, which the kernels' QR blurs.
+
+    It keeps the digits of a member that is well conditioned once its columns are of one size.
+    """
+    if stack.shape[1] == stack.shape[2]:
+        return np.zeros(0, int)
+    doubtful = np.flatnonzero(values[:, -1] < values[:, 0] / EVEN_ROWS)
+    tall = (stack if stack.shape[1] > stack.shape[2] else stack.mT)[doubtful]
+    rows = peaks(np, tall := tall.astype(wide_type(tall.dtype), copy=False), 2)
+    is_graded = ((rows > 0) & (rows < rows.max(axis=1, keepdims=True) / EVEN_ROWS)).any(axis=1)
+    is_graded &= np.isfinite(rows).all(axis=1)
+    tall = tall[is_graded]
+    even = np.linalg.svdvals(tall / np.maximum(peaks(np, tall, 1), TINY)[:, None])
+    return doubtful[is_graded][even[:, -1] < even[:, 0] / EVEN_ROWS]
 
 
 #: The methods that work on many members at once, and decompose each whole.
