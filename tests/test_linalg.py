@@ -154,6 +154,15 @@ def test_a_large_triangle_is_mirrored_in_tiles(triangle, shape):
     np.testing.assert_allclose(gpusvd.eigvalsh(a, triangle), expected, atol=1e-11)
 
 
+@pytest.mark.parametrize("count", [(), (3,), (9000,)])
+@pytest.mark.parametrize(("triangle", "row", "column"), [("L", 2, 1), ("U", 1, 2)])
+def test_a_bad_entry_is_named_in_the_triangle_that_is_read(on, count, triangle, row, column):
+    a = np.ones((*count, 3, 3))
+    a[..., row, column] = np.inf
+    with pytest.raises(gpusvd.InputError, match=f"row {row}, column {column}"):
+        gpusvd.eigh(on.put(a), triangle)
+
+
 @pytest.mark.parametrize("triangle", "LU")
 def test_eigh_reads_one_triangle(on, triangle):
     a = matrices.gaussian((7, 7), "complex128")

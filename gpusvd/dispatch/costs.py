@@ -38,6 +38,8 @@ LANE_WORK = {True: 115, False: 75}
 NUMBA_SECONDS = 0.004
 # What one call of LAPACK costs at least, with its check, in flops.
 MEMBER_WORK = 250_000
+# What the results and the check of a slab of members take, in copies of it.
+SLAB_COPIES = 8
 # On a small complex matrix it takes this share of what four times the arithmetic would.
 COMPLEX_MEMBER = 0.65
 # The time of the kernels' Gram matrix of 8-bit data, as a share of that in double precision.
@@ -227,7 +229,8 @@ class Model:
             each += 400 * (self.m**2 - n * n) * self.goal.full_matrices
             each *= COMPLEX_MEMBER if self.request.dtype.kind == "c" else 1
             seconds = each * self.members / self.double_rate + 0.3 * step
-            return seconds, self._results() + memory * self.processor.threads
+            slabs = SLAB_COPIES * min(self.input_bytes // self.processor.threads, CPU.slab_bytes)
+            return seconds, self._results() + (memory + slabs) * self.processor.threads
         if self.goal.k is None:
             return seconds + 0.3 * step, memory
         # The whole is checked, and then the part that is kept.

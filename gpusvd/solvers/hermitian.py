@@ -9,7 +9,7 @@ from gpusvd.backends import CPU, Backend, move
 from gpusvd.backends.sparse import Sparse
 from gpusvd.errors import InputError
 from gpusvd.operands import operand_of
-from gpusvd.operands.inputs import Input
+from gpusvd.operands.inputs import Input, require_finite
 from gpusvd.solvers import check, contract
 from gpusvd.solvers.balance import balance
 from gpusvd.solvers.types import Goal
@@ -20,7 +20,11 @@ def checked(backend: Backend, data: Input, triangle: str | None) -> Input:
     if data.storage != "dense":
         return _checked_by_products(backend, data, triangle)
     if triangle is not None:
-        return data._replace(array=from_triangle(backend, data.array, triangle == "L"))
+        whole = from_triangle(backend, data.array, triangle == "L")
+        # A solver would name the first bad entry, which is its mirror image.
+        if triangle == "L" and not backend.xp.isfinite(whole).all():
+            require_finite(backend, backend.xp.tril(whole), data.names)
+        return data._replace(array=whole)
     _require_hermitian(backend, data)
     return data
 

@@ -31,7 +31,7 @@ def _members():
             **_of(arrays, "ndarray asarray from_dlpack empty matmul where searchsorted"),
             **_of(arrays, "concatenate stack flatnonzero take_along_axis"),
             **_like_numpy(arrays.creation, "zeros ones full eye arange"),
-            **_like_numpy(arrays.on_array, "diag cumsum"),
+            **_like_numpy(arrays.on_array, "diag cumsum tril"),
             **_like_numpy(arrays.along_axis, "sort argsort"),
             **_like_numpy(arrays.ufunc, "add subtract multiply maximum sign isfinite isnan"),
         },
