@@ -24,6 +24,8 @@ from gpusvd.solvers.types import Pace, Precision
 # Factors of n³ and n², with and without vectors.
 SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
+# Complex data slows LAPACK's `eigh` of one matrix this many times as much as it slows the SVD.
+COMPLEX_EIGH = 2
 # For each entry of the eigenvectors, if only a few are computed.
 PART_WORK = 20_000
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
@@ -204,7 +206,9 @@ class Model:
         return self._factorization(self._cubic(SVD_WORK[vectors]), rate)
 
     def _eigh_seconds(self, vectors: bool, rate: float) -> float:
-        return self._factorization(self._cubic(EIGH_WORK[vectors]), rate)
+        seconds = self._factorization(self._cubic(EIGH_WORK[vectors]), rate)
+        is_alone = self.processor.backend == "cpu" and self.members == 1
+        return seconds * (COMPLEX_EIGH if is_alone and self.request.dtype.kind == "c" else 1)
 
     def _qr_seconds(self, with_q: bool, rate: float) -> float:
         return self._factorization(
@@ -284,9 +288,8 @@ class Model:
         # Past this size the lanes leave the second-level cache.
         slowing = 1 + min(entries / 5000, 1.5)
         seconds = (work * slowing + 3000) * self.members / self.rate + NUMBA_SECONDS
-        return seconds, self._results() * (
-            3 if self.goal.relative and self.size < self.wide_size else 1
-        )
+        is_widened = self.goal.relative and self.size < self.wide_size
+        return seconds, self._results() * (3 if is_widened else 1)
 
     def _gram(self) -> tuple[float, float]:
         m, n, k = self.m, self.n, self.k

@@ -45,7 +45,8 @@ def triplets(
     budget = SPARE * eps * (operand.scaling.norm if goal.k is None else top / 2)
     room = 4 * product.nbytes <= operand.source.spare_bytes
     if goal.k is None or 8 * len(lengths) > len(right) or not room:
-        found = _extract(backend, Solution(product, lengths, right), budget, tol=goal.tol)
+        tol = 0 if goal.k is None else goal.tol
+        found = _extract(backend, Solution(product, lengths, right), budget, tol=tol)
         return _checked(operand, goal, found, None, misfit)
     # For a few vectors, the check is better off with a copy of A·V than with another pass.
     start = Solution(product.copy(), lengths, right.copy())
