@@ -257,7 +257,9 @@ class Search:
         """Take a step, and say how many applications of the operator it has cost."""
         basis.step()
         weight = max(1, basis_work(self.size, basis.used, basis.width) / self.step_work)
-        self.steps, self.spent, looks.steps = self.steps + 1, self.spent + weight, looks.steps + 1
+        self.steps += 1
+        self.spent += weight
+        looks.steps += 1
         return weight
 
     def _verdict(

@@ -52,10 +52,14 @@ def new_grid(shape: tuple[int, int], dtype: DTypeLike) -> Layout:
     return Layout(aligned(columns * across, dtype), rows, columns, lanes, across)
 
 
+def _real_type(array: Any) -> Any:
+    return getattr(array.dtype, "underlying_float", array.dtype)
+
+
 def _entry_type(grid: Any) -> Any:
     if getattr(grid, "instance_class", None) not in (Layout, Conjugated):
         return None
-    dtype = getattr(grid[0].dtype, "underlying_float", grid[0].dtype)
+    dtype = _real_type(grid[0])
     part = v.Vector(dtype, REGISTERS * VECTOR_BITS // dtype.bitwidth)
     return part if dtype == grid[0].dtype else z.Complex(part)
 
@@ -64,7 +68,7 @@ def _as_reals(e: v.Emitter, kind: Any, array: Any) -> tuple[Any, Any]:
     """The type and value of a flat array, with each complex number as two real ones."""
     if not isinstance(kind.dtype, types.Complex):
         return kind, array
-    b, real = e.builder, kind.copy(dtype=kind.dtype.underlying_float)
+    b, real = e.builder, kind.copy(dtype=_real_type(kind))
     old = e.context.make_array(kind)(e.context, b, array)
     new, size = e.context.make_array(real)(e.context, b), v.INT64(real.dtype.bitwidth // 8)
     data, shape = b.bitcast(old.data, new.data.type), [b.add(old.nitems, old.nitems)]
@@ -86,10 +90,11 @@ def _places(e: v.Emitter, signature: Any, grid: Any, index: Any) -> list[tuple[A
         cgutils.do_boundscheck(e.context, b, i, rows)
         cgutils.do_boundscheck(e.context, b, j, columns)
     like, at = _entry_type(kinds[0]), b.add(b.mul(i, down), b.mul(j, across))
-    starts = (
-        [at] if like == z.part_of(like) else [at := b.add(at, at), b.add(at, v.INT64(like.lanes))]
-    )
-    return [(*_as_reals(e, kinds[0][0], values), start) for start in starts]
+    array = _as_reals(e, kinds[0][0], values)
+    if isinstance(like, v.Vector):
+        return [(*array, at)]
+    start = b.add(at, at)
+    return [(*array, start), (*array, b.add(start, v.INT64(like.lanes)))]
 
 
 def _as_stored(e: v.Emitter, grid: Any, parts: z.Parts) -> z.Parts:
@@ -133,7 +138,7 @@ def empty_sum(_: Any, grid: Any) -> Any:
 @v.primitive
 def reals(_: Any, array: Any) -> Any:
     """A flat array, with each complex number as two real ones."""
-    kind = array.copy(dtype=getattr(array.dtype, "underlying_float", array.dtype))
+    kind = array.copy(dtype=_real_type(array))
     return v.emits(kind(array), lambda e, value: _as_reals(e, array, value)[1])
 
 
