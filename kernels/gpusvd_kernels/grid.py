@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import DTypeLike
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.jit import VECTOR_BITS, inline
 from gpusvd_kernels.source import Array, aligned, register_lanes

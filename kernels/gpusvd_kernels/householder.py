@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid, dot
 from gpusvd_kernels.jit import inline, stage

@@ -49,7 +49,9 @@ _CACHE_TAG = _cache_tag()
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point: serial, without the GIL, cached on disk where that is writable."""
     function.__qualname__ += f"_{_CACHE_TAG}"
-    compiled: Callable[..., Any] = numba.njit(function, nogil=True, error_model="numpy", _nrt=False)
+    compiled: Callable[..., Any] = numba.njit(
+        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
+    )
     with suppress(RuntimeError):  # no folder is writable
         compiled._cache = ForgivingCache(function)  # type: ignore[attr-defined]
     return compiled

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid, dot, empty_sum, transposed, zero
 from gpusvd_kernels.jit import inline, stage

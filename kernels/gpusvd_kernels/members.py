@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import pool
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import REGISTERS, Grid, Layout, empty_sum, lane_count, reals, zero

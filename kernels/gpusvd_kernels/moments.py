@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import pool
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.jit import VECTOR_BITS, inline, kernel
@@ -61,7 +62,7 @@ def _sweep_columns(
             for row in range(height):
                 root = v.splat(_root(source, top + row), zero)
                 x = v.load(packed, left * (depth + 1) + row * width, zero) * root
-                total, squares = v.fma(x, root, total), v.fma(x, x, squares)
+                total, squares = z.fma(x, root, total), z.fma(x, x, squares)
                 peak = v.larger_magnitude(peak, x)
                 for _ in range(REGISTERS):
                     cursor = prefetch(cursor)
@@ -90,10 +91,10 @@ def column_moments(source: Source, threads: int) -> tuple[Array, Array, Array]:
 def _add_dots(sums: Any, x: Any, probes: Array, at: int) -> Any:
     columns = len(probes) // PROBES
     return (
-        v.fma(x, v.load(probes, at, x), sums[0]),
-        v.fma(x, v.load(probes, at + columns, x), sums[1]),
-        v.fma(x, v.load(probes, at + 2 * columns, x), sums[2]),
-        v.fma(x, v.load(probes, at + 3 * columns, x), sums[3]),
+        z.fma(x, v.load(probes, at, x), sums[0]),
+        z.fma(x, v.load(probes, at + columns, x), sums[1]),
+        z.fma(x, v.load(probes, at + 2 * columns, x), sums[2]),
+        z.fma(x, v.load(probes, at + 3 * columns, x), sums[3]),
     )
 
 

@@ -7,6 +7,7 @@ matrix's edge hold finite numbers that no result depends on.
 
 from typing import Any
 
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.jit import inline
 from gpusvd_kernels.source import Array, Source
@@ -30,9 +31,9 @@ def _read(source: Source, line: int, place: int, count: int, like: Any) -> Any:
         return x
     if source.per_line:
         x -= source.shift[line]
-        return v.fma(x, v.splat(source.factor[line], like), v.splat(source.rest[line], like))
+        return z.fma(x, v.splat(source.factor[line], like), v.splat(source.rest[line], like))
     x -= v.load(source.shift, place, like)
-    return v.fma(x, v.load(source.factor, place, like), v.load(source.rest, place, like))
+    return z.fma(x, v.load(source.factor, place, like), v.load(source.rest, place, like))
 
 
 @inline
@@ -51,7 +52,7 @@ def _pack_whole_panels(source: Source, top: int, height: int, packed: Array, dep
                 x = v.load(
                     source.values, source.origin + (top + row) * source.line_step + left, like
                 )
-                v.store(packed, left * (depth + 1) + row * width, v.fma(x - shift, factor, rest))
+                v.store(packed, left * (depth + 1) + row * width, z.fma(x - shift, factor, rest))
     return whole
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid
 from gpusvd_kernels.jit import inline, stage
@@ -17,9 +17,9 @@ def rotation(a: Any, b: Any, g: Any, limit: Any) -> tuple[Any, Any, Any]:
     Returns c, s and the shift; these are 1, 0 and 0 in the lanes where |g|² is within the limit.
     """
     gap, square = (a - b) * 0.5, z.square(g)
-    radius = v.sqrt(v.fma(gap, gap, square))
+    radius = v.sqrt(z.fma(gap, gap, square))
     side = radius + v.with_sign(gap, 1)
-    length = v.sqrt(v.fma(side, side, square))
+    length = v.sqrt(z.fma(side, side, square))
     sign = v.with_sign(1, gap)
     c = z.if_greater(square, limit, side / length, 1)
     s = z.if_greater(square, limit, sign * g / length, 0)

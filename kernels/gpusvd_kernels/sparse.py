@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.jit import inline, kernel
 from gpusvd_kernels.source import Array
@@ -91,7 +92,7 @@ def _place(entries: Entries, j: int, like: Any) -> int:
 @inline
 def _add_term(total: Any, entries: Entries, j: int, right: Array) -> Any:
     value = v.splat(entries.values[np.uint64(j)], total)
-    return v.fma(value, v.load(right, _place(entries, j, total), total), total)
+    return z.fma(value, v.load(right, _place(entries, j, total), total), total)
 
 
 @inline
@@ -124,7 +125,7 @@ def _scatter(entries: Entries, start: int, stop: int, row: Any, out: Array) -> N
             v.prefetch_near(v.address(out, _place(entries, j + ROWS_AHEAD, row)))
         at = _place(entries, j, row)
         value = v.splat(entries.values[np.uint64(j)], row)
-        v.store(out, at, v.fma(value, row, v.load(out, at, row)))
+        v.store(out, at, z.fma(value, row, v.load(out, at, row)))
 
 
 @inline
@@ -175,7 +176,7 @@ def sweep(
         factor = v.splat(factors[line] if len(factors) else 1, zero)
         if len(right):
             horizon = stop if apart else len(entries.indices)
-            row = v.fma(_gather(entries, start, stop, horizon, right, zero), factor, row)
+            row = z.fma(_gather(entries, start, stop, horizon, right, zero), factor, row)
             v.store(tall, line * v.lanes(zero), row)
         if len(out):
             _scatter(entries, start, stop, row * factor, out)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import member_check, members, rotations
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid, conjugated, dot, new_grid, transposed, zero

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvd_kernels import complexes as z
+from gpusvd_kernels import arithmetic as z
 from gpusvd_kernels import householder, member_check, members, rotations
 from gpusvd_kernels import vector as v
 from gpusvd_kernels.grid import Grid, conjugated, dot, empty_sum, new_grid, transposed, zero
@@ -53,7 +53,7 @@ def _sweep(x: Grid, values: Grid, turns: Grid, floor: Any, epsilon: float) -> No
             for p in range(first, last):
                 q = total - p
                 a, b, g = values[p, 0], values[q, 0], dot(x, p, x, q, 0)
-                limit = v.fma(a * b, tolerance, (a + b) * floor)
+                limit = z.fma(a * b, tolerance, (a + b) * floor)
                 c, s, shift = rotations.rotation(a, b, g, limit)
                 cosines += z.if_greater(z.square(g), limit, z.square(g) / (a * b), 0)
                 sines = z.add_square(s, sines)

@@ -1,19 +1,17 @@
 """An explicit SIMD vector for Numba kernels; LLVM's auto-vectoriser is 2-4 times slower.
 
 A vector's element type and length are part of its Numba type, so operations that make one take
-a prototype, `like`. It may span several registers. Arrays are flat and contiguous. `+ - * /` work
-lane by lane, between vectors or with a number. Numba has no float16, so that is read from an array
-of records.
+a prototype, `like`. It may span several registers. Arrays are flat and contiguous. Numba has no
+float16, so that is read from an array of records. `arithmetic` has the operators.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, models, register_model
 
 from gpusvd_kernels.jit import VECTOR_BITS
 
@@ -199,32 +197,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         e.write(array, values, at, e.convert(value, vector.dtype, array.dtype))
 
     return emits(types.none(array, types.int64, vector), body)
-
-
-def _define_arithmetic(name: str, instruction: str) -> None:
-    def typer(a: Any, b: Any) -> Any:
-        vectors = [kind for kind in (a, b) if not isinstance(kind, types.Number)]
-        return vectors[0] if {type(kind) for kind in vectors} == {Vector} else None
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        e, like = Emitter(context, builder), signature.return_type
-        a, b = (e.spread(*pair, like) for pair in zip(values, signature.args, strict=True))
-        return getattr(builder, instruction)(a, b)
-
-    for function in (getattr(operator, name), getattr(operator, f"i{name}")):
-        type_callable(function)(lambda _: typer)
-        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-            lower_builtin(function, *kinds)(lower)
-
-
-for _names in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
-    _define_arithmetic(*_names)
-
-
-@primitive
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, fused where the CPU can."""
-    return emits(a(a, a, a), lambda e, *values: e.math("fmuladd", *values))
 
 
 @primitive

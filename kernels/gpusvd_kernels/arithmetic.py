@@ -1,11 +1,12 @@
-"""Vectors of complex numbers, and operations that take real and complex vectors alike.
+"""Arithmetic on real and complex vectors. `+ - * /` work lane by lane, and with a number too.
 
-The real and the imaginary parts are a `Vector` each, so nothing is shuffled. On real vectors each
+A complex vector's parts are a `Vector` each, so nothing is shuffled. On real vectors each
 operation is the one instruction that it would be anyway, so one kernel serves both kinds.
 """
 
 import operator
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -102,24 +103,25 @@ def _largest(e: Emitter, parts: Parts) -> Any:
 
 def _define_arithmetic(name: str, instruction: str) -> None:
     def typer(a: Any, b: Any) -> Any:
+        kinds = {type(kind) for kind in (a, b) if not isinstance(kind, types.Number)}
         divides_by_complex = name == "truediv" and isinstance(b, Complex)
-        kinds = (kind for kind in (a, b) if isinstance(kind, Complex))
-        return None if divides_by_complex else next(kinds, None)
+        is_ours = kinds and kinds <= {Vector, Complex} and not divides_by_complex
+        return _widest(a, b) if is_ours else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         e, like = Emitter(context, builder), signature.return_type
         a, b = (split(e, *pair, like) for pair in zip(values, signature.args, strict=True))
         if name == "mul":
             return join(e, _product(e, a, b))
-        a, b = padded(a, like), b * 2 if name == "truediv" else padded(b, like)
+        a = padded(a, like)
+        b = b * len(a) if name == "truediv" else padded(b, like)
         return join(e, list(map(getattr(builder, instruction), a, b, strict=True)))
 
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
         type_callable(function)(lambda _: typer)
-        lower_builtin(function, Complex, Complex)(lower)
-        for other in (Vector, types.Number):
-            lower_builtin(function, Complex, other)(lower)
-            lower_builtin(function, other, Complex)(lower)
+        for kinds in product((Vector, Complex, types.Number), repeat=2):
+            if kinds != (types.Number, types.Number):
+                lower_builtin(function, *kinds)(lower)
 
 
 for _names in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
@@ -128,7 +130,7 @@ for _names in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "f
 
 @primitive
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c."""
+    """a·b + c, fused where the CPU can."""
     return _on_parts(_widest(a, b, c), (a, b, c), _product)
 
 
