@@ -4,7 +4,6 @@ A covariance matrix would lose the small components, and no second pass could wi
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
@@ -60,7 +59,7 @@ class Summary:
         gap = (other.shift - self.shift) + (other.remainder - self.remainder)
         between = gap * (self.count * other.count / count) ** 0.5
         with CPU.session(self.factor.shape):
-            factor = reduce(CPU.merge_triangular, (self.factor, other.factor, between[None]))
+            factor = CPU.merge_triangular(self.factor, np.vstack([between, other.factor]))
         # The shift follows the mean, so that the remainder stays small and keeps its digits.
         step = self.remainder + gap * (other.count / count)
         shift = self.shift + step

@@ -260,7 +260,7 @@ class Backend(ABC):
         return self.fold(block, work, self.merge_triangular, width)
 
     def merge_triangular(self, a: Array, b: Array) -> Array:
-        """The `triangular` factor of two blocks together."""
+        """The `triangular` factor of two blocks together. `b` may have one more row on top."""
         return self.qr(self.xp.concatenate([a, b]), "r")
 
     def fold[Result](

@@ -160,7 +160,7 @@ def _r_alone(a: Array) -> Array:
 def merged_factor(a: Array, b: Array) -> Array | None:
     """The R of two such factors on top of each other, or None if a plain QR is as good.
 
-    tpqrt skips the zeros, which saves four fifths of the work.
+    tpqrt skips the zeros, which saves four fifths of the work. `b` may have one full row on top.
     """
     (rows, size), dtype = b.shape, np.result_type(a, b)
     if len(a) != size or work_of(a.shape) <= SMALL_WORK or not fortran.available():
@@ -168,7 +168,7 @@ def merged_factor(a: Array, b: Array) -> Array | None:
     upper, lower = (by_columns(part, dtype) for part in (a, b))
     mixers, spare = np.empty((2, PANEL * size), dtype)
     fortran.call(
-        "tpqrt", dtype, rows, size, rows, PANEL, upper, size, lower, rows, mixers, PANEL, spare
+        "tpqrt", dtype, rows, size, rows - 1, PANEL, upper, size, lower, rows, mixers, PANEL, spare
     )
     return upper
 

@@ -31,8 +31,11 @@ def checked(backend: Backend, data: Input, triangle: str | None) -> Input:
 
 def from_triangle(backend: Backend, a: Array, lower: bool) -> Array:
     """The Hermitian matrix, or stack, that has this triangle of `a`."""
-    xp, whole = backend.xp, a.copy()
-    for rows, columns in _lower_tiles(backend, a.shape[-1]):
+    xp, tiles = backend.xp, _lower_tiles(backend, a.shape[-1])
+    if len(tiles) == 1:
+        return _mirrored(xp, a, lower)
+    whole = a.copy()
+    for rows, columns in tiles:
         if rows == columns:
             whole[..., rows, rows] = _mirrored(xp, a[..., rows, rows], lower)
         else:
