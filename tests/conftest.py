@@ -1,4 +1,6 @@
 import contextlib
+import gc
+import hashlib
 import importlib
 import os
 import sys
@@ -14,16 +16,17 @@ from gpusvd.solvers import krylov
 from tests import fake_cupy
 
 PLACES = ["cpu", "kernels", "stand-in", "cuda"]
-SPARED_SQUARES = {
-    ("cpu", "complex64"),
-    ("kernels", "float64"),
-    ("stand-in", "float32"),
-    ("stand-in", "float64"),
-}
+# Without --thorough, the contract's grid runs one case in so many. The square is the slowest.
+SAMPLED, SAMPLED_SQUARES = 2, 4
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # Numba makes many objects as it compiles, and few are garbage
 
 
 def pytest_addoption(parser):
     parser.addoption("--cuda-only", action="store_true", help="run only the tests on real CUDA")
+    parser.addoption("--thorough", action="store_true", help="run the slow grids whole")
 
 
 def pytest_generate_tests(metafunc):
@@ -39,17 +42,16 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if not repeats_another(item)]
+    if not config.getoption("--thorough"):
+        items[:] = [item for item in items if is_in_sample(item)]
     if config.getoption("--cuda-only"):
         items[:] = [item for item in items if is_on_real_cuda(parameters(item))]
 
 
 def repeats_another(item):
     """Whether a case of a grid runs the code that another has run."""
-    place, method, dtype, shape = map(parameters(item).get, ("on", "method", "dtype", "shape"))
+    place, method, dtype = map(parameters(item).get, ("on", "method", "dtype"))
     in_grid = item.path.name == "test_contract.py" and place != "cuda"
-    # The square takes most of the time, and another place runs each of these.
-    if in_grid and shape == (170, 170) and (place, dtype) in SPARED_SQUARES:
-        return True
     if place in (None, "cpu"):
         return False
     if method == "jacobi":  # it does the same work wherever its input is
@@ -58,6 +60,14 @@ def repeats_another(item):
     return in_grid and (
         method == "auto" or dtype == "complex128" or (place, dtype) == ("kernels", "complex64")
     )
+
+
+def is_in_sample(item):
+    chosen = parameters(item)
+    if item.path.name != "test_contract.py" or chosen.get("on", "cuda") == "cuda":
+        return True
+    one_in = SAMPLED_SQUARES if chosen.get("shape") == (170, 170) else SAMPLED
+    return hashlib.sha256(item.name.encode()).digest()[0] % one_in == 0
 
 
 def is_on_real_cuda(chosen):

@@ -39,12 +39,19 @@ def python(*arguments, **variables):
     return done.stdout.strip()
 
 
-# Each width takes long to compile, and the other tests run at the machine's own. The types that
-# are spared here fill as many lanes as another type does at 256 bits.
-@pytest.mark.parametrize("bits", sorted({128, 256, 512} - {jit.VECTOR_BITS}))
-def test_kernels_at_the_other_widths_with_bounds_checks(bits):
+# Each width takes long to compile, and the other tests run at the machine's own. So without
+# --thorough, each kernel is compiled for one type.
+QUICK = {
+    128: "not (float32 or complex or float16 or bytes)",
+    256: "not (complex or float16)",
+    512: "not (float64 or complex or float16 or bytes or gap_stays or one_sum)",
+}
+
+
+@pytest.mark.parametrize("bits", sorted(QUICK.keys() - {jit.VECTOR_BITS}))
+def test_kernels_at_the_other_widths_with_bounds_checks(bits, pytestconfig):
     variables = {"GPUSVD_VECTOR_BITS": str(bits), "NUMBA_BOUNDSCHECK": "1"}
-    chosen = {128: "not float32 and not complex", 256: "", 512: "not float64"}[bits]
+    chosen = "" if pytestconfig.getoption("--thorough") else QUICK[bits]
     assert "passed" in python(
         "-m", "pytest", "-q", "tests/test_kernels.py", "-k", chosen, **variables
     )

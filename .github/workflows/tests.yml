@@ -27,4 +27,4 @@ jobs:
           cache: pip
       - if: matrix.script == 'lint'
         uses: mamba-org/setup-micromamba@v2
-      - run: ci/${{ matrix.script }}
+      - run: ci/${{ matrix.script }} ${{ matrix.script == 'test' && '--thorough' || '' }}
