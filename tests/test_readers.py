@@ -133,6 +133,11 @@ def test_options_override_what_is_found(read, content, given):
         ("1.234.567,5", {"thousands": "."}, 1234567.5),
         ("1\xa0234,5", {"thousands": "space", "decimal": ","}, 1234.5),
         ("-999", {"na": ["-999"], "gaps": True}, np.nan),
+        ("-999.0", {"na": ["-999"], "gaps": True}, np.nan),
+        ("  -999 ", {"na": ["-999.0"], "gaps": True}, np.nan),
+        ("-999,00", {"na": ["-999"], "gaps": True}, np.nan),
+        ("−999", {"na": ["-999"], "gaps": True}, np.nan),
+        ("-999.5", {"na": ["-999"], "gaps": True}, -999.5),
     ],
 )
 def test_marks_in_numbers(read, cell, given, value):
@@ -148,6 +153,8 @@ def test_marks_in_numbers(read, cell, given, value):
         (CLEAN.replace("10", "1_0"), {}, "row 2, column 'b' has '1_0'"),
         (CLEAN.replace("1.5,20,3", "?,?,?"), {}, "row 1, column 'a' has '?'"),
         (CLEAN.replace("10", "-999"), {"na": ["-999"]}, "row 2, column 'b' has a missing value"),
+        (CLEAN.replace("10", "-9.0"), {"na": ["-9"]}, "row 2, column 'b' has a missing value"),
+        (CLEAN.replace("10", "TRUE"), {}, "row 2, column 'b' has 'TRUE'"),
         (CLEAN.replace("1.5,20,3", "NA,NA,NA"), {}, "row 1, column 'a' has a missing value"),
         (CLEAN.replace("\nw", "\n,cm,kg,s\nw"), {}, "in a row of words"),
         (CLEAN.replace("w,1.5,20,3", "w,1.5"), {}, "line 1 could be a title"),
@@ -155,6 +162,7 @@ def test_marks_in_numbers(read, cell, given, value):
         (CLEAN.replace("2.25", "2,25"), {}, "row 2, which starts 'x,2,25,10,7', has 5 fields"),
         (CLEAN.replace("c\n", "c,d\n"), {}, "has 5 fields, but most rows have 4"),
         (CLEAN + "Mean,2.25,25,5.75\n", {}, "averages the others"),
+        (CLEAN + "Avg,2.25,25,5.75\nmin,0.5,10,3\nSource,,,\n", {"gaps": True}, "row 5, near"),
         (CLEAN.replace("40", "") + "Total,9,60,23\n", {"gaps": True}, "sums the others"),
         ('a,b,n\n1,2,p\n3,4,q\n5,6,"r\n7,8,s\n', {}, "quotation is not closed"),
         ("a;b\n1.234;1\n2;3\n4;5\n6;7\n", {}, "--decimal . or --thousands ."),
@@ -301,6 +309,51 @@ def test_workbooks(read):
         with pytest.raises(gpusvd.InputError, match=message):
             read(name="book.xlsx", sheet=sheet, gaps=True)
     assert_array_equal(read(CLEAN.replace(",", "\t"), "text.xls").values, NUMBERS)
+
+
+def test_typed_numbers_do_not_depend_on_the_marks(read):
+    values = [[1.234, 2.345], [3.456, 4.567], [9.876, 1000]]
+    pd.DataFrame(values, columns=["a", "b"]).to_excel("book.xlsx", index=False)
+    for given in ({}, {"thousands": "."}, {"thousands": ","}, {"decimal": ","}):
+        assert_array_equal(read(name="book.xlsx", **given).values, values)
+
+
+@pytest.mark.parametrize("budget", [None, 2e4])
+def test_a_description_below_the_samples_is_refused(read, budget):
+    frame = pd.DataFrame(np.random.default_rng(0).random((600, 4)), columns=NAMES)
+    with pytest.raises(gpusvd.InputError, match="row 602, near the end, averages"):
+        read(pd.concat([frame, frame.describe()]).to_csv(), budget=budget)
+
+
+@pytest.mark.parametrize("classes", [["AML", "ALL"] * 19, [*(["AML"] * 37), "ALL"]])
+def test_a_class_is_not_taken_for_a_total(read, classes):
+    x = np.random.default_rng(0).standard_normal((38, 3000)).round(3)
+    assert_array_equal(read(pd.DataFrame(x, classes).add_prefix("g").to_csv()).values, x)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_identifiers_with_a_gap_are_labels(read, name):
+    frame = pd.DataFrame(NUMBERS, columns=["a", "b", "c"]).assign(gene_id=[1005, None, 7, 31])
+    frame.to_csv(name, index=False) if name == "a.csv" else frame.to_parquet(name)
+    assert_array_equal(read(name=name, gaps=True).values, NUMBERS)
+
+
+@pytest.mark.parametrize(
+    "axis", [range(400, 550, 10), range(1, 16), range(2001, 2016), np.geomspace(900, 400, 15)]
+)
+def test_a_first_column_of_wavelengths_names_the_transposed_features(read, axis):
+    x = np.random.default_rng(0).random((15, 5)).round(4)
+    frame = pd.DataFrame(x, pd.Index(axis, name="nm")).add_prefix("s")
+    table = read(frame.to_csv(), transpose=True)
+    assert_array_equal(table.values, x.T)
+    assert list(map(float, table.features)) == list(axis)
+    assert_array_equal(read(frame.to_csv(index=False), transpose=True).values, x.T)
+
+
+def test_rows_of_separators_are_counted(read):
+    table = read(CLEAN.replace("\ny", "\n,,,\ny"), gaps=True)
+    assert_array_equal(table.values, NUMBERS)
+    assert table.description.endswith("empty rows skipped: 1")
 
 
 @pytest.mark.parametrize("name", ["x.npz", "x.mat"])

@@ -20,6 +20,7 @@ NO_NUMBER = re.compile(r"[-–—.?*]+|n\.?[dam]\.?|b[dq]l|[<>] ?(\d+|lo[dq])|#\
 DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.(\d\d?|\d{4})")
 # Its mark could stand for decimals or for thousands.
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+FLAGS = {"true": 1.0, "false": 0.0}
 PLAIN_SIGNS = str.maketrans(",−dD", ".-ee")
 SAMPLE_CELLS = 100
 
@@ -50,6 +51,14 @@ class Notation(NamedTuple):
     decimal: str = "."
     thousands: str | None = None
     missing: frozenset[str] = MISSING
+    #: Numbers such as -999 that stand for a missing value, however they are written.
+    sentinels: tuple[float, ...] = ()
+
+    def with_missing(self, words: Sequence[str]) -> Notation:
+        """With more ways to write a missing value."""
+        values = (self.read(word) for word in words if word not in self.missing)
+        sentinels = tuple(value for value in values if value is not None)
+        return self._replace(missing=self.missing.union(words), sentinels=sentinels)
 
     def read(self, cell: str) -> float | None:
         """A finite number, NaN for a missing value, or None for anything else."""
@@ -61,7 +70,9 @@ class Notation(NamedTuple):
         # The other mark would stand between thousands, and must not pass for a decimal mark.
         if ("," if self.decimal == "." else ".") in cell or not is_number(cell):
             return None
-        return value if math.isfinite(value := value_of(cell)) else None
+        if (value := value_of(cell)) in self.sentinels:
+            return math.nan
+        return value if math.isfinite(value) else None
 
 
 def _vote(cell: str) -> float:
@@ -97,7 +108,7 @@ class Tally:
 def complaint(column: str, cell: str, notation: Notation) -> str:
     """What is wrong with a cell in a column of numbers, and what to do about it."""
     what, remedy = f"{cell!r}, which is not a finite number", "correct it"
-    if cell in notation.missing:
+    if notation.read(cell) is not None:
         what = "a missing value"
     elif EITHER_MARK.fullmatch(cell):
         what = f"{cell!r}, whose mark could stand for decimals or thousands"

@@ -3,6 +3,7 @@
 import re
 
 from gpusvd.readers.columns import Columns
+from gpusvd.readers.header import holds_numeric_names
 
 # What R, readr, pandas, Polars and Arrow call the row names that they write or read back.
 EXPORTED = re.compile(r"row[ ._]?names?|unnamed: 0(\.\d+)*|\.\.\.1|__index_level_\d+__|#", re.I)
@@ -10,8 +11,11 @@ EXPORTED = re.compile(r"row[ ._]?names?|unnamed: 0(\.\d+)*|\.\.\.1|__index_level
 IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|entrezid|row_nr)|.*[a-z]I[dD]")
 INDEX = re.compile(r"index|idx|level_\d", re.I)
 COUNTER = re.compile(r"(?i:index|rows?|no\.?|nr\.?|obs|case|sample|subject)|X(\.\d+)?")
+# One gap makes pandas write a whole column as floats.
+WHOLE = re.compile(r"\d+([.,]0)?")
 DATE = re.compile(r"(.*[ _.])?date", re.I)
 PACKED_DATE = re.compile(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d")
+COMPARED_COLUMNS = 40
 
 
 def is_index(columns: Columns, index: int, is_first: bool) -> bool:
@@ -22,13 +26,22 @@ def is_index(columns: Columns, index: int, is_first: bool) -> bool:
     if EXPORTED.fullmatch(name) or (is_first and not name):
         return True
     if IDENTIFIER.fullmatch(name) or (is_first and INDEX.fullmatch(name)):
-        cells = columns.head(index)
-        is_whole = bool(cells) and all(map(str.isdecimal, cells))
+        cells = [cell for cell in columns.head(index) if cell not in columns.notation.missing]
+        is_whole = bool(cells) and all(map(WHOLE.fullmatch, cells))
         return is_whole and (len(set(cells)) == len(cells) or not INDEX.fullmatch(name))
     if COUNTER.fullmatch(name) and not (name == "X" and "Y" in columns.header):
         return counts_rows(columns, index)
     dates = columns.head(index) if DATE.fullmatch(name) else []
     return bool(dates) and all(map(PACKED_DATE.fullmatch, dates))
+
+
+def is_axis(columns: Columns) -> bool:
+    """Whether the first column holds wavelengths, years or the like, as a header of numbers may."""
+    cells = columns.head(0)
+    if columns.kind(0) != "numbers" or not cells:
+        return False
+    others = [columns.head(index) for index in range(1, min(columns.width, COMPARED_COLUMNS))]
+    return holds_numeric_names(cells, others)
 
 
 def counts_rows(columns: Columns, index: int) -> bool:

@@ -1,16 +1,19 @@
 """Labels that stay in a file."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
+
+#: How many cells a reader keeps as `Labels.last`.
+LAST_CELLS = 40
 
 
 class Labels:
     """A column of text, read in runs each time that it is gone through."""
 
-    def __init__(self, runs: Callable[[], Iterable[list[str]]], last: str = "") -> None:
+    def __init__(self, runs: Callable[[], Iterable[list[str]]], last: Sequence[str] = ()) -> None:
         self.runs = runs
-        #: The last cell, if it is known without reading.
+        #: The last few cells, if they are known without reading.
         self.last = last
 
     def __iter__(self) -> Iterator[str]:

@@ -145,8 +145,8 @@ def _notation(sample: list[Row], delimiter: str, given: Selection) -> Notation:
     thousands, decimal = _mark("thousands", given.thousands), given.decimal
     if decimal not in (None, ".", ",") or (decimal and decimal == thousands):
         raise InputError("--decimal must be '.' or ',', and differ from --thousands")
-    decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
-    return Notation(decimal or _decimal_mark(sample, delimiter), thousands, MISSING.union(given.na))
+    decimal = given.decimal_mark or _decimal_mark(sample, delimiter)
+    return Notation(decimal, thousands).with_missing(given.na)
 
 
 def _decimal_mark(sample: list[Row], delimiter: str) -> str:

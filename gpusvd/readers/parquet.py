@@ -52,6 +52,8 @@ def _open(path: Path) -> Any:
 class ParquetColumns(Columns):
     """Its columns. The index that pandas stores is no feature."""
 
+    header: list[str]
+
     def __init__(self, path: Path, files: list[Path]) -> None:
         self.name, self.schemas = path.name, []
         #: Each row group that has rows: its file, its number there, and its rows.
@@ -67,8 +69,7 @@ class ParquetColumns(Columns):
                 raise InputError(f"{file.name} has other columns than {files[0].name}")
         # pandas stores no index for a file whose rows are simply numbered.
         shared = [n for n in self.schemas[0].names if all(n in s.names for s in self.schemas)]
-        self.header = shared
-        self.names, self.width = shared, len(shared)
+        self.header, self.width = shared, len(shared)
         if not self.groups or len(set(shared)) < self.width:
             raise InputError("it needs rows, and columns with different names")
         cells = self.width * sum(size for *_, size in self.groups)
@@ -77,7 +78,7 @@ class ParquetColumns(Columns):
         self.description = "Parquet" + f" in {len(files)} files" * (len(files) > 1)
 
     def kind(self, index: int) -> Kind:
-        name = self.names[index]
+        name = self.header[index]
         types = [schema.field(name).type for schema in self.schemas]
         numeric = [_dtype(kind) is not None for kind in types if kind != "null"]
         if any(numeric) and not all(numeric):
@@ -90,10 +91,10 @@ class ParquetColumns(Columns):
 
     def _refuse_stray_word(self, index: int) -> None:
         """One word among numbers makes the program that writes the file store them all as text."""
-        if Tally().add(self.head(index)).lead > 0 and not IDENTIFIER.fullmatch(self.names[index]):
+        if Tally().add(self.head(index)).lead > 0 and not IDENTIFIER.fullmatch(self.header[index]):
             for row, cell in enumerate(self._text(index), 1):
                 if cell not in MISSING and not seems_number(cell):
-                    cause = complaint(self.names[index], cell, self.notation)
+                    cause = complaint(self.header[index], cell, self.notation)
                     raise InputError(f"data row {row}, {cause}")
 
     def head(self, index: int) -> list[str]:
@@ -101,7 +102,7 @@ class ParquetColumns(Columns):
             return next(runs)
 
     def read(self, wanted: Wanted) -> tuple[Stored, list[Iterable[str]]]:
-        chosen = [self.names[index] for index in wanted.numbers]
+        chosen = [self.header[index] for index in wanted.numbers]
         types = {name: {_dtype(s.field(name).type) for s in self.schemas} for name in chosen}
         if wrong := [name for name in chosen if None in types[name]]:
             raise InputError(f"column {wrong[0]!r} does not hold numbers")
@@ -115,7 +116,7 @@ class ParquetColumns(Columns):
     def _runs(self, index: int, rows: int) -> Generator[list[str]]:
         with expecting("Parquet file", OSError):
             for group in self.groups:
-                for batch in _batches(group, [self.names[index]], rows):
+                for batch in _batches(group, [self.header[index]], rows):
                     yield list(map(as_label, batch[0].to_pylist()))
 
 

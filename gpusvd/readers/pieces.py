@@ -10,10 +10,10 @@ import numpy as np
 
 from gpusvd.arrays import Array
 from gpusvd.errors import InputError
-from gpusvd.readers.cells import Tally, complaint
+from gpusvd.readers.cells import FLAGS, Tally, complaint
 from gpusvd.readers.columns import Wanted
 from gpusvd.readers.layout import Layout
-from gpusvd.readers.rows import SPACES, Row, fitted, is_comment, split
+from gpusvd.readers.rows import SPACES, Row, count_blank_rows, fitted, is_comment, split
 from gpusvd.readers.source import has_open_quote, not_in
 
 
@@ -23,6 +23,8 @@ class Piece(NamedTuple):
     numbers: Array
     texts: list[list[str]]
     comments: int = 0
+    #: The rows that were skipped for having nothing but separators.
+    blanks: int = 0
     #: The rows of words that were taken out.
     text_rows: Sequence[Row] = ()
     #: About how much of the file has been read, with these rows.
@@ -42,9 +44,9 @@ class Parser:
     def __init__(self, layout: Layout, wanted: Wanted, allows_text_rows: bool) -> None:
         self.layout, self.wanted, self.allows_text_rows = layout, wanted, allows_text_rows
         self._keys = [str(index) for index in range(layout.width)]
-        # If gaps are refused, Arrow may fail on their words, but must not read -999 as a number.
-        words = [c for c in layout.notation.missing if wanted.gaps or any(map(str.isdigit, c))]
+        words = layout.notation.missing if wanted.gaps else ()  # else Arrow may fail on them
         self._missing = [(pad + word).encode() for word in words for pad in ("", " ")]
+        self._holds_flags = cache(partial(_holds_flags, layout))
         self._conversion = lru_cache(4)(partial(_conversion, wanted, layout.notation.decimal))
 
     def parse(self, text: bytes, share: float) -> Piece:
@@ -61,6 +63,8 @@ class Parser:
             # Unlike `to_numpy`, a tensor is filled in one step and does not import pandas.
             (batch,) = table.select(range(count)).combine_chunks().to_batches()
             numbers = np.asarray(batch.to_tensor(null_to_nan=True))
+        if sentinels := self.layout.notation.sentinels:
+            numbers = np.where(np.isin(numbers, sentinels), np.nan, numbers)
         if not np.isfinite(numbers).all():
             may_be_blank = np.isnan(numbers).all(axis=1).any()
             if may_be_blank or not self.wanted.gaps or np.isinf(numbers).any():
@@ -106,7 +110,8 @@ class Parser:
                 rows.append(row)
         matrix = np.array(numbers, float).reshape(len(rows), len(self.wanted.numbers))
         texts = [[row[index] for row in rows] for index in self.wanted.texts]
-        return Piece(matrix, texts, comments, text_rows)
+        blanks = count_blank_rows(lines.getvalue(), layout.delimiter)
+        return Piece(matrix, texts, comments, blanks, text_rows)
 
     def _is_text(self, row: Row) -> bool:
         if len(row) != self.layout.width:
@@ -125,6 +130,8 @@ class Parser:
             )
         for index, name in zip(self.wanted.numbers, self.wanted.names, strict=True):
             value = layout.notation.read(row[index])
+            if value is None and self._holds_flags(index):
+                value = FLAGS.get(row[index].lower())
             if value is None or (math.isnan(value) and not self.wanted.gaps):
                 cause = complaint(name, row[index], layout.notation)
                 if len(self.wanted.numbers) > 2 and self._is_text(row):
@@ -132,6 +139,12 @@ class Parser:
                 raise BadRow(number, cause, index)
             values.append(value)
         return values
+
+
+def _holds_flags(layout: Layout, index: int) -> bool:
+    """Whether a column is of TRUE and FALSE. It is read as numbers only if a model asks for it."""
+    cells = {row[index] for row in layout.sample} - layout.notation.missing
+    return bool(cells) and all(cell.lower() in FLAGS for cell in cells)
 
 
 def _may_have_comments(text: bytes) -> bool:

@@ -45,7 +45,8 @@ def assign_roles(columns: Columns, selection: Selection) -> Roles:
     if columns.header and first is not None and kinds[first] == "index":
         names[first] = columns.header[first] or "row"
     features = [index for index, kind in kinds.items() if kind in ("numbers", "empty")]
-    if (wanted := selection.features) is not None and _by_name(wanted, columns, len(features)):
+    wanted, found = selection.features, [names[index] for index in features]
+    if wanted is not None and list(wanted) != found and _by_name(wanted, columns, len(found)):
         usable = sorted(kinds.keys() - {label})
         features = [usable[i] for i in match_columns(wanted, [names[index] for index in usable])]
     if not features:

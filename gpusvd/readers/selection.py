@@ -30,6 +30,11 @@ class Selection(NamedTuple):
     skip: int | None = None
     sheet: str | None = None
 
+    @property
+    def decimal_mark(self) -> str | None:
+        """The one that is given, or that the mark for thousands leaves."""
+        return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
+
     def refuse(self, fields: Sequence[str], kind: str) -> None:
         """Raise an error if one of these is given, since it means nothing for this kind of file."""
         for field in fields:

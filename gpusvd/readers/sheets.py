@@ -26,7 +26,7 @@ def open_sheet(name: str, file: BinaryIO, given: Selection, budget: float) -> Te
     try:
         with CalamineWorkbook.from_filelike(file) as book:
             sheet, others = _choose(book, given.sheet)
-            rows = _rows(book, sheet, given.decimal or ".")
+            rows = _rows(book, sheet, given.decimal_mark or ".")
     except CalamineError as error:
         raise InputError(f"it is an archive, but no whole workbook ({error})") from error
     text = io.StringIO()

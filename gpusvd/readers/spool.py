@@ -1,13 +1,14 @@
 """Collect a parsed table in memory, or in temporary binary files once it is too large."""
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from gpusvd.arrays import Array
-from gpusvd.readers.labels import Labels
+from gpusvd.readers.labels import LAST_CELLS, Labels
 from gpusvd.readers.mapped import Mapped
 from gpusvd.readers.pieces import Piece
 from gpusvd.readers.scratch import Scratch
@@ -25,7 +26,7 @@ class Spool:
         self.width, self.room, self.rows = width, room, 0
         self._numbers = np.empty((0, width))
         self._texts: list[list[str]] = [[] for _ in range(text_columns)]
-        self._lasts = [""] * text_columns
+        self._lasts = [deque[str](maxlen=LAST_CELLS) for _ in range(text_columns)]
         self._files: list[Scratch] = []
 
     @property
@@ -38,10 +39,10 @@ class Spool:
         if len(piece.numbers) == 0:
             return
         start, self.rows = self.rows, self.rows + len(piece.numbers)
-        self._lasts = [cells[-1] for cells in piece.texts]
         self.room -= piece.numbers.nbytes
-        for held, cells in zip(self._texts, piece.texts, strict=True):
+        for held, last, cells in zip(self._texts, self._lasts, piece.texts, strict=True):
             held += cells
+            last += cells[-LAST_CELLS:]
             self.room -= LABEL_BYTES * len(cells) + sum(map(len, cells))
         earlier, grows = self._numbers[:start], self.rows > len(self._numbers)
         if self._files or self.room < grows * earlier.nbytes:

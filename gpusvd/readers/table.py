@@ -15,7 +15,7 @@ from gpusvd.operands.stored import Stored, block_bytes_for
 from gpusvd.readers.cells import Notation
 from gpusvd.readers.columns import Columns, Misjudged, Wanted
 from gpusvd.readers.formats import open_columns
-from gpusvd.readers.indexes import counts_rows
+from gpusvd.readers.indexes import counts_rows, is_axis
 from gpusvd.readers.roles import assign_roles, column_names
 from gpusvd.readers.selection import Selection
 from gpusvd.readers.source import STANDARD_INPUT
@@ -129,7 +129,11 @@ def _read_transposed(columns: Columns, selection: Selection, budget: float) -> T
     from gpusvd.readers.bundles import Loaded
     from gpusvd.readers.matrices import MatrixColumns
 
-    as_stored, turned = _divide(selection, [*column_names(columns), *columns.beside])
+    names = column_names(columns)
+    as_stored, turned = _divide(selection, [*names, *columns.beside])
+    is_dropped = not {names[0], "1"}.isdisjoint(as_stored.drop)
+    if as_stored.label is None and not is_dropped and is_axis(columns):
+        as_stored = as_stored._replace(label=names[0])
     table = _read(columns, as_stored, budget)
     if isinstance(table.values, Stored):
         raise InputError(
@@ -142,7 +146,8 @@ def _read_transposed(columns: Columns, selection: Selection, budget: float) -> T
     matrix = MatrixColumns(Loaded(values, "", header, {**samples, **columns.text_rows}))
     named_by = "" if row_names is None else f", features named by {row_names[0]!r}"
     matrix.description = f"{table.description}; transposed{named_by}"
-    return _select(matrix, turned)._replace(text_columns=tuple(columns.text_rows))
+    chosen = _select(matrix, turned)
+    return chosen._replace(text_columns=tuple(columns.text_rows), counter=table.counter)
 
 
 def _divide(selection: Selection, names: list[str]) -> tuple[Selection, Selection]:

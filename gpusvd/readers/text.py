@@ -51,16 +51,17 @@ class TextColumns(Columns):
 
     def read(self, wanted: Wanted) -> tuple[Array, list[Iterable[str]]]:
         spool = Spool(len(wanted.numbers), len(wanted.texts), self.budget / 2)
-        comments, text_rows = 0, list[Row]()
+        comments, blanks, text_rows = 0, 0, list[Row]()
         with closing(self._watched(wanted)) as pieces:
             for piece in pieces:
                 spool.add(piece)
-                comments += piece.comments
+                comments, blanks = comments + piece.comments, blanks + piece.blanks
                 text_rows += piece.text_rows
         self.text_rows = _by_name(text_rows, wanted)
         self.description = ", ".join(
             self.notes
             + [f"comment lines among the rows: {comments}"] * bool(comments)
+            + [f"empty rows skipped: {blanks}"] * bool(blanks)
             + ["parsed into a temporary file"] * spool.is_in_files
         )
         return spool.result(self.name)

@@ -9,11 +9,16 @@ from gpusvd.arrays import Array
 from gpusvd.backends.sparse import is_sparse
 from gpusvd.errors import InputError
 from gpusvd.operands.stored import Stored
-from gpusvd.readers.labels import Labels
+from gpusvd.readers.labels import LAST_CELLS, Labels
 
-SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|s\.?d|std(ev)?|all$)\b", re.I)
-# Only the last few rows can be summaries. One without a name must dwarf those just before it.
-LAST_ROWS, COMPARED_ROWS, DWARFS = 4, 40, 3
+TOTAL = re.compile(r"(grand )?(totals?|sum|all$)\b", re.I)
+AVERAGE = re.compile(r"(grand )?(mean|average|avg|median)\b", re.I)
+# pandas describes a table in eight rows, of which the first counts the samples.
+LAST_ROWS = 10
+# A summary without a name is among this many, and must dwarf the rows just before it.
+UNNAMED_ROWS, DWARFS = 4, 3
+# A row that is called a total need sum only this share of the columns. Fewer may do so by chance.
+SUMMED = 0.05
 
 
 def refuse_totals(values: Array, labels: list[Iterable[str]]) -> None:
@@ -22,25 +27,45 @@ def refuse_totals(values: Array, labels: list[Iterable[str]]) -> None:
         return
     if isinstance(values, Stored) and values.stored is not None:
         return
-    rows = slice(max(count - COMPARED_ROWS, 0), count)
+    rows = slice(max(count - LAST_CELLS, 0), count)
     end = np.nan_to_num(values.read(rows) if isinstance(values, Stored) else values[rows]) * 1.0
-    is_named = any(SUMMARY.match(c.last if isinstance(c, Labels) else list(c)[-1]) for c in labels)
-    if not (is_named or _has_a_giant(end)):
+    totals, averages = _rows_named(TOTAL, labels), _rows_named(AVERAGE, labels)
+    if not (totals or averages or _has_a_giant(end)):
         return
     blocks = values.blocks() if isinstance(values, Stored) else [values]
     above = sum(np.nansum(block, axis=0, dtype=end.dtype) for block in blocks)
     for back in range(1, min(LAST_ROWS, count - 2) + 1):
         above = above - (row := end[-back])
-        sums, means = (np.isclose(above / n, row, 1e-2, 0) & (row != 0) for n in (1, count - back))
         # A sample may well be near the mean, or the sum of centred values, in a few columns.
-        is_sum = sums.any() if is_named and back == 1 else sums.mean() > 0.5
-        if is_sum or (is_named and means.mean() > 0.5):
-            raise InputError(
-                f"data row {count - back + 1}, near the end, {'sums' if is_sum else 'averages'} "
-                "the others and is no sample; remove it and any rows after it"
-            )
+        least = SUMMED * np.count_nonzero(row) if back in totals else len(row) / 2
+        if (back in totals or back <= UNNAMED_ROWS) and _matches(above, row) > least:
+            raise _no_sample(count - back + 1, "sums")
+        for later in averages:
+            if later <= back and _matches(above / (count - back), end[-later]) > len(row) / 2:
+                raise _no_sample(count - later + 1, "averages")
+
+
+def _rows_named(pattern: re.Pattern[str], labels: list[Iterable[str]]) -> list[int]:
+    """The last rows with such a label, counted back from 1. One that repeats names a class."""
+    found = []
+    for cells in labels:
+        last = list(cells.last if isinstance(cells, Labels) else cells)[: -LAST_CELLS - 1 : -1]
+        named = [back for back, cell in enumerate(last[:LAST_ROWS], 1) if pattern.match(cell)]
+        found += [back for back in named if last.count(last[back - 1]) == 1]
+    return found
+
+
+def _matches(summary: Array, row: Array) -> int:
+    return int((np.isclose(summary, row, 1e-2, 0) & (row != 0)).sum())
+
+
+def _no_sample(number: int, does: str) -> InputError:
+    return InputError(
+        f"data row {number}, near the end, {does} the others and is no sample; remove it and any "
+        "other rows that summarise the table"
+    )
 
 
 def _has_a_giant(end: Array) -> bool:
-    last, before = abs(end[-LAST_ROWS:]), abs(end[:-LAST_ROWS])
+    last, before = abs(end[-UNNAMED_ROWS:]), abs(end[:-UNNAMED_ROWS])
     return len(before) > 1 and bool((last.max(axis=0) > DWARFS * before.max(axis=0)).mean() > 0.5)
