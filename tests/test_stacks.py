@@ -253,3 +253,16 @@ def test_the_plan_counts_the_copy_that_merges_batch_axes():
     a = np.zeros((40, 50, 1, 6, 6))
     plain, thinned, crossed = (gpusvd.plan(x).memory for x in (a, a[..., ::-1], a.swapaxes(0, 1)))
     assert (thinned - plain, crossed - plain) == (0, a.nbytes)
+
+
+@pytest.mark.parametrize("k", [None, 1])
+def test_the_estimate_covers_what_grows_with_the_stack(k):
+    a = matrices.gaussian((100_000, 3, 3), "float64")
+    gpusvd.svd(a[:1], k=k, method="jacobi")  # the compiler allocates too
+    tracemalloc.start()
+    try:
+        gpusvd.svd(a, k=k, method="jacobi")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < gpusvd.plan(a, k=k, method="jacobi").memory + 200_000

@@ -227,6 +227,14 @@ class Cpu(Backend):
             else rows
         )
 
+    def _slab_gram(self, block: Block, x: Array) -> Array:
+        if x.dtype.kind != "c":
+            return super()._slab_gram(block, x)
+        # NumPy halves the work of a symmetric product only if it is real.
+        parts = np.ascontiguousarray(x).view(real_type(x.dtype))
+        both = sums.inner(parts, parts)
+        return both[::2, ::2] + both[1::2, 1::2] + 1j * (both[::2, 1::2] - both[1::2, ::2])
+
     def _row_squares(self, x: Array) -> Array:
         return np.einsum("ij,ij->i", conjugate(x), x).real
 

@@ -24,8 +24,12 @@ THREADED_WORK = 600**3
 # The same for triangles, which take less work. Once woken, the threads spin for 0.1 s, and slow
 # the pool and NumPy's own BLAS.
 TRIANGLE_WORK = 2000**3
+# A complex matrix repays the threads as a real one of twice its size does.
+COMPLEX_WORK = 8
 # On fewer columns, a blocked QR gains nothing.
 BLOCKED_COLUMNS, PANEL = 24, 32
+# The most reflectors that LAPACK applies at once.
+MOST_BLOCK = 64
 
 SVD_DRIVERS = ("gesdd", "gesvd")
 EIGH_DRIVERS = ("evd", "ev")
@@ -41,7 +45,8 @@ def _by_numpy(a: Array) -> bool:
 
 
 def _threads_for(a: Array, least: int = THREADED_WORK) -> AbstractContextManager[None]:
-    if work_of(a.shape[-2:]) < least:
+    is_heavier = a.dtype.kind == "c" and a.ndim == 2  # a stack's members have the pool's threads
+    if work_of(a.shape[-2:]) * (COMPLEX_WORK if is_heavier else 1) < least:
         return nullcontext()
     return blas.single_thread(held=False)
 
@@ -94,13 +99,24 @@ def eigh(a: Array, vectors: bool, driver: int) -> Any:
     """(w, V), or w alone."""
     if vectors and driver == 0 and split.suits(a, split.EIGH_SIZES):
         return split.eigh(a)
-    is_heavier = a.dtype.kind == "c" and a.ndim == 2
-    with _threads_for(a, THREADED_WORK // (8 if is_heavier else 1)):
+    with _threads_for(a):
+        if driver == 0 and vectors and a.dtype.kind == "c" and not _by_numpy(a):
+            return _complex_eigh(a)
         # NumPy needs no conversion in double precision, and measures as fast as SciPy.
         if driver == 0 and (_by_numpy(a) or a.dtype.char in "dD"):
             return np.linalg.eigh(a) if vectors else np.linalg.eigvalsh(a)
         options = {"check_finite": False, "driver": EIGH_DRIVERS[driver]}
         return scipy_linalg().eigh(_hermitian_by_columns(a), eigvals_only=not vectors, **options)
+
+
+def _complex_eigh(a: Array) -> tuple[Array, Array]:
+    """heevd asks for too little workspace to transform back in blocks, which doubles its time."""
+    size, solve = len(a), scipy_linalg().get_lapack_funcs("heevd", (a,))
+    room = size * (size + 2) + MOST_BLOCK * (size + MOST_BLOCK + 1)
+    values, vectors, info = solve(by_columns(a), lower=True, lwork=room, overwrite_a=True)
+    if info:
+        raise np.linalg.LinAlgError("the eigenvalues did not converge")
+    return values, vectors
 
 
 def eig(a: Array, vectors: bool) -> Any:

@@ -24,8 +24,8 @@ from gpusvd.solvers.types import Pace, Precision
 # Factors of n³ and n², with and without vectors.
 SVD_WORK = {True: (24, 9000), False: (14, 3000)}
 EIGH_WORK = {True: (10, 5000), False: (6, 2500)}
-# Complex data slows LAPACK's `eigh` of one matrix this many times as much as it slows the SVD.
-COMPLEX_EIGH = 2
+# Complex data slows gram's factorizations this many times as much as it slows LAPACK's SVD.
+COMPLEX_GRAM = 2.5
 # For each entry of the eigenvectors, if only a few are computed.
 PART_WORK = 20_000
 # Factors of n² and n for each row of a tall matrix beyond the n-th, with and without U.
@@ -206,9 +206,7 @@ class Model:
         return self._factorization(self._cubic(SVD_WORK[vectors]), rate)
 
     def _eigh_seconds(self, vectors: bool, rate: float) -> float:
-        seconds = self._factorization(self._cubic(EIGH_WORK[vectors]), rate)
-        is_alone = self.processor.backend == "cpu" and self.members == 1
-        return seconds * (COMPLEX_EIGH if is_alone and self.request.dtype.kind == "c" else 1)
+        return self._factorization(self._cubic(EIGH_WORK[vectors]), rate)
 
     def _qr_seconds(self, with_q: bool, rate: float) -> float:
         return self._factorization(
@@ -234,7 +232,8 @@ class Model:
             each *= COMPLEX_MEMBER if self.request.dtype.kind == "c" else 1
             seconds = each * self.members / self.double_rate + 0.3 * step
             slabs = SLAB_COPIES * min(self.input_bytes // self.processor.threads, CPU.slab_bytes)
-            return seconds, self._results() + (memory + slabs) * self.processor.threads
+            work_bytes = (memory + slabs) * self.processor.threads
+            return seconds, self._results() + max(work_bytes, self._cut())
         if self.goal.k is None:
             return seconds + 0.3 * step, memory
         # The whole is checked, and then the part that is kept.
@@ -277,6 +276,10 @@ class Model:
             entries += columns * (columns if goal.full_matrices else k)
         return entries * self.size * self.members
 
+    def _cut(self) -> int:
+        """The bytes of the leading parts, which are copied out of the whole results."""
+        return self._results(self.goal.k) if self.goal.k else 0
+
     def _jacobi(self) -> tuple[float, float]:
         m, n, vectors = self.m, self.n, self.goal.right
         if not self.request.suits_lanes:
@@ -289,7 +292,9 @@ class Model:
         slowing = 1 + min(entries / 5000, 1.5)
         seconds = (work * slowing + 3000) * self.members / self.rate + NUMBA_SECONDS
         is_widened = self.goal.relative and self.size < self.wide_size
-        return seconds, self._results() * (3 if is_widened else 1)
+        # Each member has a residual, and for relative accuracy its values are looked through.
+        checks = self.members * self.size * (2 + 2 * n * self.goal.relative)
+        return seconds, (self._results() + checks) * (3 if is_widened else 1) + self._cut()
 
     def _gram(self) -> tuple[float, float]:
         m, n, k = self.m, self.n, self.k
@@ -297,6 +302,8 @@ class Model:
         memory = (4 + min(self.processor.threads, 4)) * n * n * self.wide_size
         rate = self.rate if self.long_vectors and k == n else self.double_rate
         solving = self._eigh_seconds((self.goal.k or n) > n // 8, rate)
+        if self.processor.backend == "cpu" and self.request.dtype.kind == "c":
+            solving *= COMPLEX_GRAM
         if iterates := gram.iterates(n, self.goal.k or n, self.processor.backend):
             width = CPU.width if self.processor.backend == "cpu" else self.width
             steps = 2 * krylov.usual_steps(self.k, width)  # where it is needed, it is slow
