@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,9 +31,17 @@ def _replacing() -> Iterator[Callable[[str | os.PathLike[str]], AbstractContextM
 
     @contextmanager
     def begin(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-        partial = Path(path).resolve().with_name(f".gpusvd-{os.urandom(6).hex()}.part")
+        target = Path(path)
+        if target.exists() and not target.is_file():  # a pipe or a device must stay what it is
+            with naming(path), target.open("wb") as stream:
+                yield stream
+            return
+        partial = target.resolve().with_name(f".gpusvd-{os.urandom(6).hex()}.part")
         partials[partial] = path
         with naming(path), partial.open("xb") as stream:
+            if target.exists():
+                with suppress(PermissionError):  # some file systems have no modes
+                    partial.chmod(target.stat().st_mode & 0o777)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

@@ -4,9 +4,11 @@ import csv
 import gzip
 import io
 import json
+import os
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
@@ -306,3 +308,40 @@ def test_an_interruption_has_no_traceback(run, monkeypatch, error, status):
 
     monkeypatch.setattr("gpusvd.cli.reading.read", read)
     assert ("ends too soon" in run("svd", "clean.csv", status=status).err) == (status == 2)
+
+
+def test_a_frames_model_transforms_the_file_that_pandas_writes(run):
+    frame = pd.DataFrame(NUMBERS, columns=["a", "b ", "c"]).assign(flag=[True, False, False, True])
+    (model := gpusvd.pca(frame, 2)).save("model.npz")
+    frame.to_csv("frame.csv", index=False)
+    scores = np.array(rows_of(run("transform", "model.npz", "frame.csv").out)[1:], float)
+    np.testing.assert_allclose(scores, model.transform(frame))
+
+
+def test_a_model_transforms_its_own_file_although_names_repeat(run, tmp_path):
+    (tmp_path / "twice.csv").write_text(CLEAN.replace("a,b,c", "a,b,a"))
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/varimax.csv").write_text("kept")
+    assert "varimax.csv is older" in run("pca", "twice.csv", "--out", "out").err
+    scores = rows_of(run("transform", "out/model.npz", "twice.csv").out)
+    assert scores == rows_of((tmp_path / "out/scores.csv").read_text())
+
+
+def test_output_keeps_a_files_mode_and_a_pipe(run, tmp_path):
+    gpusvd.pca(NUMBERS, 2).save("model.npz")
+    (private := tmp_path / "private.csv").touch(0o600)
+    run("transform", "model.npz", "clean.csv", "--out", private)
+    assert private.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        run("transform", "model.npz", "clean.csv", "--out", pipe)
+        assert reader.read() == private.read_bytes()
+    assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize("figure", [plot.scores, plot.biplot])
+@pytest.mark.parametrize("components", [(1,), (1, 2, 3)])
+def test_a_figure_takes_two_components(figure, components):
+    model = gpusvd.pca(NUMBERS)
+    with pytest.raises(gpusvd.InputError, match="two numbers"):
+        figure(model, model.transform(NUMBERS), components=components)

@@ -84,3 +84,40 @@ def test_weights_reach_it_through_a_pipeline():
         step = gpusvd.PCA(2).set_fit_request(weights=True)
         make_pipeline(step, LogisticRegression()).fit(X, Y, weights=w)
     assert_allclose([plain[0].explained_variance_, step.explained_variance_], [expected] * 2)
+
+
+@both
+@pytest.mark.parametrize("call", ["fit", "fit_transform"])
+def test_a_failed_fit_leaves_the_earlier_model_whole(name, call):
+    estimator = getattr(gpusvd, name)(2)
+    scores = estimator.fit_transform(X)
+    with pytest.raises(gpusvd.InputError, match="NaN"):
+        getattr(estimator, call)(X.iloc[:, ::-1] * np.nan)
+    assert_allclose(estimator.transform(X), scores)
+
+
+@both
+def test_a_mask_is_not_dropped(name):
+    hiding, estimator = np.ma.masked_greater(X.to_numpy(), 1500), getattr(gpusvd, name)(2)
+    for call in (estimator.fit, clone(estimator).fit(hiding.data).transform):
+        with pytest.raises(gpusvd.InputError, match="masked entries"):
+            call(hiding)
+
+
+@pytest.mark.parametrize("fit", [gpusvd.pca, gpusvd.PCA().fit])
+def test_what_a_conversion_would_hide_is_refused(fit):
+    with pytest.raises(gpusvd.InputError, match="in another order"):
+        fit(X.sort_values("hue"), weights=Y + 1)
+    with pytest.raises(gpusvd.InputError, match="masked entries"):
+        fit(X, weights=np.ma.masked_equal(Y, 2))
+    with pytest.raises(gpusvd.InputError, match="column 'time' holds integers near"):
+        fit(X.assign(time=17 * 10**17 + np.arange(len(X))))
+
+
+def test_a_row_without_scores_comes_back_without_values():
+    x = X.to_numpy(copy=True)
+    x[3, 1] = np.nan
+    estimator = gpusvd.PCA(missing="drop").fit(x)
+    restored = estimator.inverse_transform(estimator.transform(x))
+    x[3] = np.nan
+    assert_allclose(restored, x)

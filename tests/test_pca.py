@@ -89,6 +89,16 @@ def test_a_fraction_of_a_large_matrix_grows_k_or_hands_over(monkeypatch):
     assert flat.explained_variance_ratio[:-1].sum() < 0.9 <= flat.explained_variance_ratio.sum()
 
 
+def test_arrow_tables_are_matched_by_name():
+    import pyarrow as pa
+
+    x = np.random.default_rng(0).standard_normal((30, 3))
+    table = pa.table(list(x.T), names=["a", "b", "c"])
+    model = gpusvd.pca(table, 2)
+    assert model.features == ("a", "b", "c")
+    np.testing.assert_allclose(model.transform(table.select([2, 0, 1])), model.transform(x))
+
+
 def test_data_frames_are_matched_by_name():
     model = gpusvd.pca(WINE, 2)
     assert model.features == tuple(WINE.columns)

@@ -2,6 +2,8 @@
 
 import numbers
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gpusvd.analysis import likelihood
-from gpusvd.analysis.fit import of_batches, pca, with_batch
+from gpusvd.analysis.fit import of_batches, pca, screen_frame, with_batch
 from gpusvd.analysis.gaps import Missing
 from gpusvd.analysis.model import PCAModel
 from gpusvd.analysis.projection import Projection
@@ -25,7 +27,7 @@ from gpusvd.errors import InputError
 from gpusvd.linalg.decompositions import svd_request
 from gpusvd.operands import operand_of
 from gpusvd.operands.chunked import is_dask
-from gpusvd.operands.inputs import as_matrix
+from gpusvd.operands.inputs import as_matrix, has_masked_entries
 
 RandomState = int | np.random.RandomState | None
 EXACT_TOL = 1e-12
@@ -38,9 +40,9 @@ FITTED = (
 
 
 def _is_beyond_sklearn(x: Any) -> bool:
-    """Whether scikit-learn's checks would refuse this input, or copy it to a NumPy array."""
+    """Whether scikit-learn's checks would refuse this input, or copy it, or drop its mask."""
     on_card = cuda.card_of(x) is not None or cuda.is_device_sparse(x)
-    return on_card or is_dask(x) or exchange.is_foreign(x)
+    return on_card or is_dask(x) or exchange.is_foreign(x) or has_masked_entries(x)
 
 
 class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,7 +66,18 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def inverse_transform(self, X: Any) -> Array:
         """The rows that have the scores X."""
         check_is_fitted(self)
-        return self._map.backward(X if _is_beyond_sklearn(X) else check_array(X))
+        scores = X if _is_beyond_sklearn(X) else check_array(X, ensure_all_finite=False)
+        return self._map.backward(scores)
+
+    @contextmanager
+    def _unless_it_fails(self) -> Iterator[None]:
+        """Validation replaces the feature names, which the old model must then get back."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _validated(self, X: Any, reset: bool, least_rows: int = 1) -> Array:
         if _is_beyond_sklearn(X):
@@ -154,40 +167,40 @@ class PCA(_Decomposition):
 
     def fit(self, X: Any, y: object = None, weights: Any = None) -> Self:
         """Fit the components to X, of shape (samples, features), with a weight for each row."""
-        return self._fit(self._validated(X, reset=True, least_rows=2), weights)
+        self._fit(X, weights)
+        return self
 
     def fit_transform(self, X: Any, y: object = None, weights: Any = None) -> Array:
         """Fit to X and return its scores. A data frame or a list is converted only once."""
-        x = self._validated(X, reset=True, least_rows=2)
-        return self._fit(x, weights)._map.forward(x)
+        x = self._fit(X, weights)
+        return self._map.forward(x)
 
-    def _fit(self, x: Array, weights: Any) -> Self:
-        model = pca(
-            x,
-            self._count,
-            scale=self.scale,
-            whiten=self.whiten,
-            weights=weights,
-            missing=self.missing,
-            **self._how(),
-        )
+    def _fit(self, X: Any, weights: Any) -> Array:
+        """Returns X as it was fitted."""
+        screen_frame(X, weights)
+        with self._unless_it_fails():
+            model = pca(
+                x := self._validated(X, reset=True, least_rows=2),
+                self._count,
+                scale=self.scale,
+                whiten=self.whiten,
+                weights=weights,
+                missing=self.missing,
+                **self._how(),
+            )
         self.__dict__.pop("_running", None)
         self._adopt(model)
-        return self
+        return x
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
         """Add rows. The fitted attributes are then those of `fit` on all rows given so far."""
-        before = dict(vars(self))
-        running: Running | None = before.get("_running")
-        if running is None and "model_" in before:
+        running: Running | None = vars(self).get("_running")
+        if running is None and "model_" in vars(self):
             self._validated(X, reset=False)
             warnings.warn("fit keeps nothing of its rows, so partial_fit starts anew", stacklevel=2)
-        try:
+        with self._unless_it_fails():
             batch = self._validated(X, reset=running is None, least_rows=0)
             self._running = with_batch(running, batch, self.missing, self._how())
-        except BaseException:
-            self.__dict__ = before  # validation may have replaced the feature names
-            raise
         for name in FITTED:
             self.__dict__.pop(name, None)
         return self
@@ -286,12 +299,14 @@ class TruncatedSVD(_Decomposition):
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Fit the components to X, of shape (samples, features)."""
-        return self._fit(self._validated(X, reset=True))
+        with self._unless_it_fails():
+            return self._fit(self._validated(X, reset=True))
 
     def fit_transform(self, X: Any, y: object = None) -> Array:
         """Fit to X and return its scores. A data frame or a list is converted only once."""
-        x = self._validated(X, reset=True)
-        return self._fit(x)._map.forward(x)
+        with self._unless_it_fails():
+            self._fit(x := self._validated(X, reset=True))
+        return self._map.forward(x)
 
     def _fit(self, x: Array) -> Self:
         data = as_matrix(x)

@@ -18,8 +18,10 @@ from gpusvd.backends import CPU, home_of, move
 from gpusvd.dispatch import How
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError, MissingValueError
+from gpusvd.operands.frames import long_integers, require_same_order
 from gpusvd.operands.inputs import Input, as_matrix
 from gpusvd.operands.rows import keeping, rows_with_gaps
+from gpusvd.operands.scaling import require_resolved
 from gpusvd.readers.inputs import opened
 
 
@@ -53,8 +55,16 @@ def pca(
         if weights is not None:
             raise InputError("weights need all rows at once, or a file; batches cannot have them")
         return of_batches(_through(x, missing, how), k, settings, missing)
+    screen_frame(x, weights)
     data = as_matrix(opened(x, memory_budget(how.get("memory")), gaps=missing != "raise"))
     return Study(k, settings, missing).fit(data, weights)
+
+
+def screen_frame(x: Any, weights: Any) -> None:
+    """Refuse what would go unnoticed once a data frame has become an array."""
+    require_same_order(x, weights)
+    for name, cells in long_integers(x):
+        require_resolved(cells, [name])
 
 
 class Study(NamedTuple):

@@ -11,7 +11,7 @@ from gpusvd.backends import CPU, Backend, Block, exchange, home_of, move
 from gpusvd.dispatch.request import memory_budget
 from gpusvd.errors import InputError
 from gpusvd.operands.chunked import is_dask, row_chunks
-from gpusvd.operands.frames import framed
+from gpusvd.operands.frames import column_names, framed, with_columns
 from gpusvd.operands.inputs import Input, Names, as_matrix, match_columns, require_finite
 from gpusvd.operands.rows import row_blocks, row_squares, taken
 from gpusvd.operands.scaling import make_affine
@@ -164,7 +164,10 @@ class Projection(NamedTuple):
         with home.session((len(data.array), components.shape[1])):
             # Sparse scores are made dense: the rows that come out are larger still.
             dense = data.array.astype(home.working_type(dtype), copy=False)
-            require_finite(home, dense, data.names)
+            # Where a row got no scores, it stays NaN.
+            has_gaps = self.gaps.missing != "raise"
+            given = home.xp.where(home.xp.isnan(dense), 0, dense) if has_gaps else dense
+            require_finite(home, given, data.names)
             rows = components * move(self.scale, home)
             if self.spreads is not None:
                 rows *= home.put(self.spreads[:, None])
@@ -191,8 +194,7 @@ def _forward_from(projection: Projection, block: Any, first_row: float) -> Array
 
 def named_columns(x: Any, features: Names | None) -> Any:
     """These columns of a data frame, in this order. Any other input stays as it is."""
-    if features is None or not (hasattr(x, "columns") and hasattr(x, "dtypes")):
+    if features is None or (names := column_names(x)) is None:
         return x
-    labels = list(x.columns)
-    found = match_columns(features, [str(label) for label in labels])
-    return x if found == list(range(len(labels))) else x[[labels[i] for i in found]]
+    found = match_columns(features, names)
+    return x if found == list(range(len(names))) else with_columns(x, found)

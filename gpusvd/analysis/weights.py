@@ -7,7 +7,7 @@ import numpy as np
 from gpusvd.arrays import Array
 from gpusvd.backends import CPU, move
 from gpusvd.errors import InputError
-from gpusvd.operands.inputs import Input
+from gpusvd.operands.inputs import Input, has_masked_entries
 from gpusvd.operands.rows import keeping
 
 
@@ -68,6 +68,8 @@ class Sample(NamedTuple):
 
 
 def _checked(weights: Any, rows: int) -> Array:
+    if has_masked_entries(weights):
+        raise InputError("weights has masked entries; fill them with 0 to leave out their rows")
     try:
         given = np.asarray(move(weights, CPU))
         w = given.astype(np.float64, casting="unsafe" if given.dtype == object else "same_kind")

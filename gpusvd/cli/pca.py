@@ -94,6 +94,8 @@ def present(analysis: Analysis, out: Path | None, as_json: bool = False) -> None
         print(model.report)
     if written:
         console.note(f"wrote {', '.join(written)} to {out}")
+    if out and rotation is None and (out / folder.VARIMAX_FILE).exists():
+        console.note(f"{out / folder.VARIMAX_FILE} is older, and does not belong to this result")
 
 
 def _count(text: str) -> float | str:

@@ -43,8 +43,8 @@ def figures(analysis: Analysis, digest: Digest) -> dict[str, bytes]:
     }
     if len(model.components) > 1:
         drawings["biplot"] = partial(variables.draw_biplot, model, points)
-    for number in range(1, _described(analysis) + 1):
-        drawings[f"PC{number}"] = partial(variables.loadings, model, number)
+    for number, name in enumerate(component_names(_described(analysis)), 1):
+        drawings[name] = partial(variables.loadings, model, number)
     return {name: png(draw, INCHES, 190) for name, draw in drawings.items()}
 
 

@@ -80,7 +80,7 @@ def checked_svd(a: Any, k: int | None, vectors: bool, full_matrices: bool, how: 
         data = data.gathered(budget)
     request = svd_request(data, k, vectors, full_matrices, how)
     is_lazy = vectors and isinstance(data.array, Chunked) and data.array.size
-    (left, values, right, _), report, _ = (lazy_svd.svd if is_lazy else _run)(request, data)
+    (left, values, right, _), report, _ = (lazy_svd.svd if is_lazy else outcome_of)(request, data)
     with home_of(values).current():
         left, rows = map(data.hand_over, (left, adjoint(right))) if vectors else (None, None)
         result = SVDResult(left, data.hand_over(values), rows)
@@ -150,7 +150,7 @@ def eigh_request(data: Input, k: object, vectors: bool, which: Which, how: How) 
     """The request behind `eigh`."""
     shape = data.array.shape
     require_square(shape, "eigenvalues need")
-    if which not in ("largest", "smallest", "magnitude"):
+    if which not in get_args(Which):
         raise InputError(f"which must be one of {list(get_args(Which))}, not {which!r}")
     goal = Goal(checked_count(k, shape), None, False, vectors, False, which)
     return make_request("eigh", data, goal, how)
@@ -188,16 +188,17 @@ def run_eigh(
         raise InputError(f"UPLO must be None, 'L' or 'U', not {triangle!r}")
     triangle = triangle and triangle.upper()
     if len(request.shape) > 2:  # a pass of its own would take longer than the decomposition
-        return _run(request._replace(goal=request.goal._replace(triangle=triangle)), data)
+        return outcome_of(request._replace(goal=request.goal._replace(triangle=triangle)), data)
     if data.storage != "dense":  # what cannot fit is refused before the matrix is read
         plan_here(request)
     home = home_of(data.array).within(request.memory)
     with home.session(request.shape):
         data = checked_hermitian(home, data, triangle)
-    return _run(request, data)
+    return outcome_of(request, data)
 
 
-def _run(request: Request, data: Input) -> Outcome:
+def outcome_of(request: Request, data: Input) -> Outcome:
+    """`run`, for an input that may be empty."""
     return run(request, data) if data.array.size else empty_outcome(request, data)
 
 

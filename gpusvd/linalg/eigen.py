@@ -6,9 +6,9 @@ import numpy as np
 
 from gpusvd.arrays import Array, real_type
 from gpusvd.backends import home_of
-from gpusvd.dispatch import How, Request, make_request, run
+from gpusvd.dispatch import How, Request, make_request
 from gpusvd.linalg.arguments import dense_input, require_in_range, returned
-from gpusvd.linalg.decompositions import empty_outcome, require_square
+from gpusvd.linalg.decompositions import outcome_of, require_square
 from gpusvd.linalg.results import EigReport, EigResult
 from gpusvd.operands.inputs import Input
 from gpusvd.solvers import Goal
@@ -47,7 +47,7 @@ def eig_request(data: Input, vectors: bool, how: How) -> Request:
 
 def _eig(data: Input, vectors: bool, how: How) -> EigResult:
     request = eig_request(data, vectors, how)
-    found, report, _ = run(request, data) if data.array.size else empty_outcome(request, data)
+    found, report, _ = outcome_of(request, data)
     values, right, dtype = found.values, found.right, np.result_type(data.dtype, np.complex64)
     with home_of(values).current():
         if values.size:

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpusvd.arrays import Array, adjoint, real_type, squared
 from gpusvd.backends import Backend, home_of
-from gpusvd.dispatch import How, Report, make_request, run
+from gpusvd.dispatch import How, Report, make_request
 from gpusvd.errors import InputError
 from gpusvd.linalg import arguments
-from gpusvd.linalg.decompositions import empty_outcome
+from gpusvd.linalg.decompositions import outcome_of
 from gpusvd.operands.inputs import Input
 from gpusvd.solvers import Goal
 
@@ -49,7 +49,7 @@ def fit_subspace(points: Any, dim: int, **how: Unpack[How]) -> Subspace:
         center, centred = _centred(home, data)
     moved = Input(centred, data.dtype)
     request = make_request("svd", moved, Goal(left=False, full_matrices=shape[-2] < shape[-1]), how)
-    found, report, _ = run(request, moved) if centred.size else empty_outcome(request, moved)
+    found, report, _ = outcome_of(request, moved)
     with home.session(shape):
         directions = adjoint(found.right)
         distances = _distances(home, centred, directions[..., dim:, :], found.values)

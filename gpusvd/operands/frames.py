@@ -1,7 +1,7 @@
 """Data frames of pandas and Polars. Neither library is imported."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,36 @@ def frame_library(x: object) -> str | None:
         if (module := sys.modules.get(name)) and isinstance(x, module.DataFrame):
             return name
     return None
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    """Those of any library's data frame, or of an Arrow table, as text."""
+    if hasattr(x, "columns") and hasattr(x, "dtypes"):
+        return tuple(map(str, x.columns))
+    return tuple(x.column_names) if _is_arrow(x) else None
+
+
+def with_columns(x: Any, places: list[int]) -> Any:
+    """Some columns of what has `column_names`."""
+    if _is_arrow(x):
+        return x.select(places)
+    labels = list(x.columns)
+    return x[[labels[place] for place in places]]
+
+
+def _is_arrow(x: object) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(x, arrow.Table | arrow.RecordBatch)
+
+
+def long_integers(x: Any) -> Iterator[tuple[str, Array]]:
+    """A frame's columns of integers that are too large for the float64 of their neighbours."""
+    if not frame_library(x) or len(set(x.dtypes)) < 2:
+        return
+    # One row shows which columns to look at.
+    for place in np.flatnonzero(abs(frame_values(x.head(1))).ravel() > 2.0**53).tolist():
+        if (cells := np.asarray(getattr(x, "iloc", x)[:, place])).dtype.kind in "iu":
+            yield str(x.columns[place]), cells[:, None]
 
 
 def frame_values(frame: Any) -> Array:
@@ -41,6 +71,17 @@ def _polars_values(frame: Any) -> Array:
 def _require_numbers(holds_numbers: bool, name: object, dtype: object) -> None:
     if not holds_numbers:
         raise InputError(f"column {name!r} holds {dtype}, not numbers; drop or convert it")
+
+
+def require_same_order(x: Any, weights: Any) -> None:
+    """Refuse a pandas series that has a frame's index in another order."""
+    if frame_library(x) == "pandas" and isinstance(weights, sys.modules["pandas"].Series):
+        rows, others = x.index, weights.index
+        if len(rows) == len(others) and not rows.equals(others) and rows.isin(others).all():
+            raise InputError(
+                "the weights have the rows' index in another order; pass weights.loc[x.index] to "
+                "match them by label, or weights.to_numpy() to match them by position"
+            )
 
 
 def framed(values: Array, like: Any, columns: Sequence[object] | None) -> Any:

@@ -15,7 +15,7 @@ from gpusvd.backends.exchange import Library
 from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError, MissingValueError
 from gpusvd.operands.chunked import Chunked, is_dask
-from gpusvd.operands.frames import frame_library, frame_values
+from gpusvd.operands.frames import column_names, frame_library, frame_values
 from gpusvd.operands.implicit import Implicit, is_operator
 from gpusvd.operands.stored import Stored
 
@@ -89,8 +89,7 @@ def as_input(a: Any) -> Input:
         if isinstance(a, Input):
             return a
         library, a = exchange.library_of(a), exchange.native(a)
-        if hasattr(a, "columns") and hasattr(a, "dtypes"):
-            names = tuple(map(str, a.columns))
+        names = column_names(a)
         if cuda.card_of(a) is None:
             a = _as_array(a)
     if a.ndim < 2:
@@ -119,6 +118,11 @@ def result_type(dtype: DType) -> DType:
     raise InputError(f"cannot decompose data of type {dtype}; convert it to float32 or float64")
 
 
+def has_masked_entries(a: object) -> bool:
+    """Whether it is a masked array whose mask hides something, which a conversion would reveal."""
+    return "numpy.ma" in sys.modules and isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a)
+
+
 def _as_array(a: Any) -> Array:
     if is_sparse(a) or cuda.is_device_sparse(a):
         if a.ndim != 2:
@@ -133,7 +137,7 @@ def _as_array(a: Any) -> Array:
     if hasattr(a, "tocsr"):
         maker = type(a).__module__
         raise InputError(f"sparse input must be SciPy's or CuPy's, not {maker}'s; convert it")
-    if "numpy.ma" in sys.modules and isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
+    if has_masked_entries(a):
         raise InputError("the input has masked entries; fill or drop them first")
     if frame_library(a):
         return frame_values(a)
@@ -169,7 +173,9 @@ def _first_not_finite(backend: Backend, a: Array) -> tuple[str, tuple[int, ...]]
 
 
 def match_columns(wanted: Sequence[str], given: Sequence[str]) -> list[int]:
-    """Where each wanted name stands among the given ones."""
+    """Where each wanted name stands among the given ones. Spaces around a name do not count."""
+    if len({name.strip() for name in given}) == len(set(given)):
+        wanted, given = ([name.strip() for name in names] for names in (wanted, given))
     if list(wanted) == list(given):
         return list(range(len(given)))
     places: dict[str, list[int]] = {}

@@ -3,6 +3,7 @@
 This is O(columns) work, so it is done on the host whatever the backend.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ def first_shift(source: Source, center: bool) -> Array:
     sample -= first
     mean, spread = first + sample.mean(axis=0), abs(sample).max(axis=0)
     if rows.dtype.kind in "iu" and rows.itemsize == 8:
-        _require_resolved(rows, mean, spread)
+        require_resolved(rows)
     # With few significant bits, subtracting it from counts or zeros is exact. Otherwise every
     # repeat of a value rounds the same way, and the errors add up instead of cancelling.
     unit = np.ldexp(1.0, np.frexp(spread)[1] - 6)
@@ -94,12 +95,15 @@ def first_shift(source: Source, center: bool) -> Array:
     return mean.astype(source.dtype).astype(sample.dtype)
 
 
-def _require_resolved(rows: Array, mean: Array, spread: Array) -> None:
+def require_resolved(rows: Array, names: Sequence[str] | None = None) -> None:
     """Refuse integers, such as timestamps, whose differences are lost on the way to float64."""
-    lost = (abs(mean) > 2.0**53) & (spread < 1e7 * np.spacing(abs(mean))) & (rows != rows[0]).any(0)
-    if lost.any():
+    first = rows[0].astype(np.float64)
+    spread = abs(rows - first).max(axis=0)
+    is_close = (abs(first) > 2.0**53) & (spread < 1e7 * np.spacing(abs(first)))
+    if (lost := is_close & (rows != rows[0]).any(axis=0)).any():
+        column = repr(names[lost.argmax()]) if names else lost.argmax()
         raise InputError(
-            f"column {lost.argmax()} holds integers near {mean[lost][0]:.3g}, too close together "
+            f"column {column} holds integers near {first[lost][0]:.3g}, too close together "
             "for float64 to tell apart; subtract an offset first"
         )
 

@@ -52,12 +52,19 @@ def draw_scores(
 ) -> Axes:
     """`scores`, of rows that are chosen already. A single component is drawn against the row."""
     alone = points.values.shape[1] == 1
-    pair = [index_of(model, number) for number in components[: 1 if alone else 2]]
+    pair = [index_of(model, components[0])] if alone else pair_of(model, components)
     ax, xy = prepared(ax), points.columns(pair)
     ax.set_xlabel(axis_name(model, pair[0]))
     ax.set_ylabel("Row" if alone else axis_name(model, pair[1]))
     scatter(ax, np.column_stack([xy, points.rows + 1]) if alone else xy, points)
     return ax
+
+
+def pair_of(model: PCAModel, numbers: tuple[int, int]) -> list[int]:
+    """The indices of the components on the two axes."""
+    if np.shape(numbers) != (2,):
+        raise InputError(f"components must be two numbers, such as (1, 2), not {numbers!r}")
+    return [index_of(model, number) for number in numbers]
 
 
 def index_of(model: PCAModel, number: int) -> int:

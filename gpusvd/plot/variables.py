@@ -9,7 +9,7 @@ from gpusvd.analysis import PCAModel
 from gpusvd.arrays import Array
 from gpusvd.backends import CPU, move
 from gpusvd.plot.names import name_points
-from gpusvd.plot.pca import FIRST_TWO, axis_name, index_of
+from gpusvd.plot.pca import FIRST_TWO, axis_name, index_of, pair_of
 from gpusvd.plot.points import Points, scatter
 from gpusvd.plot.style import COLOURS, prepared, shortened
 
@@ -34,7 +34,7 @@ def draw_biplot(
     model: PCAModel, points: Points, ax: Axes | None, components: tuple[int, int] = FIRST_TWO
 ) -> Axes:
     """`biplot`, of rows that are chosen already."""
-    pair = [index_of(model, number) for number in components]
+    pair = pair_of(model, components)
     ax, deviations = prepared(ax), model.deviations[pair]
     spreads = np.where(deviations > 0, deviations, 1) if model.whitening is None else 1
     scatter(ax, xy := points.columns(pair) / spreads, points, strength=0.55, named=False)
