@@ -350,10 +350,13 @@ def test_a_first_column_of_wavelengths_names_the_transposed_features(read, axis)
     assert_array_equal(read(frame.to_csv(index=False), transpose=True).values, x.T)
 
 
-def test_rows_of_separators_are_counted(read):
-    table = read(CLEAN.replace("\ny", "\n,,,\ny"), gaps=True)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_rows_of_separators_are_counted_and_leave_the_rest_to_arrow(read, monkeypatch, end):
+    monkeypatch.setattr(pieces.Parser, "_carefully", None)
+    text = re.sub(r"\n(?=[wy])", "\n,,,\n", CLEAN) + ",,,\n,,,"
+    table = read(text.replace("\n", end), gaps=True)
     assert_array_equal(table.values, NUMBERS)
-    assert table.description.endswith("empty rows skipped: 1")
+    assert table.description.endswith("empty rows skipped: 4")
 
 
 @pytest.mark.parametrize("name", ["x.npz", "x.mat"])

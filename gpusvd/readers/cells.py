@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 MISSING = frozenset(
@@ -20,6 +21,8 @@ NO_NUMBER = re.compile(r"[-–—.?*]+|n\.?[dam]\.?|b[dq]l|[<>] ?(\d+|lo[dq])|#\
 DOTTED_DATE = re.compile(r"\d{1,4}\.\d\d?\.(\d\d?|\d{4})")
 # Its mark could stand for decimals or for thousands.
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# The usual numbers, joined. One match takes far less time than one for each cell.
+PLAIN_RUN = re.compile(r"(?:-?\d++(?:[.,]\d++)?+(?:\0|\Z))++")
 FLAGS = {"true": 1.0, "false": 0.0}
 PLAIN_SIGNS = str.maketrans(",−dD", ".-ee")
 SAMPLE_CELLS = 100
@@ -35,7 +38,10 @@ def is_number(cell: str) -> bool:
 
 def value_of(number: str) -> float:
     """The value of a cell that `is_number`."""
-    return float(number.translate(PLAIN_SIGNS))
+    try:
+        return float(number.replace(",", "."))
+    except ValueError:  # translating every cell would take several times as long
+        return float(number.translate(PLAIN_SIGNS))
 
 
 def seems_number(cell: str) -> bool:
@@ -65,14 +71,18 @@ class Notation(NamedTuple):
         if cell in self.missing:
             return math.nan
         if self.thousands:
-            mark = r"\s" if self.thousands == " " else re.escape(self.thousands)
-            cell = re.sub(rf"(?<=\d){mark}(?=\d{{3}}\b)", "", cell)
+            cell = _between_thousands(self.thousands).sub("", cell)
         # The other mark would stand between thousands, and must not pass for a decimal mark.
         if ("," if self.decimal == "." else ".") in cell or not is_number(cell):
             return None
         if (value := value_of(cell)) in self.sentinels:
             return math.nan
         return value if math.isfinite(value) else None
+
+
+@cache
+def _between_thousands(mark: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<=\d){r'\s' if mark == ' ' else re.escape(mark)}(?=\d{{3}}\b)")
 
 
 def _vote(cell: str) -> float:
@@ -96,7 +106,10 @@ class Tally:
         # One run can hardly overturn a long lead, so a few of its cells may speak for it.
         count = SAMPLE_CELLS // (8 if abs(self.lead) > 4 * len(cells) > SAMPLE_CELLS else 1)
         if sample := cells[:: len(cells) // count | 1]:
-            self.lead += len(cells) * sum(map(_vote, sample)) / len(sample)
+            votes = (
+                len(sample) if PLAIN_RUN.fullmatch("\0".join(sample)) else sum(map(_vote, sample))
+            )
+            self.lead += len(cells) * votes / len(sample)
         return self
 
     @property

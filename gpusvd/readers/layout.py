@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from gpusvd.errors import InputError
@@ -18,6 +19,7 @@ from gpusvd.readers.titles import Line, Opening
 
 # The sample is cut short for very wide tables, and comments do not count towards it.
 MOST_LINES, LEAST_LINES, LONG_LINE = 200, 12, 2000
+TELLING_CELLS = 20_000
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", SPACES: "spaces"}
 SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACES}
 
@@ -152,7 +154,8 @@ def _notation(sample: list[Row], delimiter: str, given: Selection) -> Notation:
 def _decimal_mark(sample: list[Row], delimiter: str) -> str:
     """The commoner one. A cell such as 1,234 shows nothing, and is refused if nothing else does."""
     marked = (cell for row in sample for cell in row if "," in cell or "." in cell)
-    telling = [cell for cell in marked if not EITHER_MARK.fullmatch(cell) and is_number(cell)]
+    clear = (cell for cell in marked if not EITHER_MARK.fullmatch(cell) and is_number(cell))
+    telling = list(islice(clear, TELLING_CELLS))
     if not telling and delimiter != ",":
         for cells in zip(*sample, strict=True):
             _refuse_pointed_counts(cells)

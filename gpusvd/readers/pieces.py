@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from gpusvd.errors import InputError
 from gpusvd.readers.cells import FLAGS, Tally, complaint
 from gpusvd.readers.columns import Wanted
 from gpusvd.readers.layout import Layout
-from gpusvd.readers.rows import SPACES, Row, count_blank_rows, fitted, is_comment, split
+from gpusvd.readers.rows import SPACES, Row, fitted, is_comment, split
 from gpusvd.readers.source import has_open_quote, not_in
 
 
@@ -51,7 +52,11 @@ class Parser:
 
     def parse(self, text: bytes, share: float) -> Piece:
         """The piece, or `BadRow`."""
-        return (self._quickly(text) or self._carefully(text))._replace(share=share)
+        if piece := self._quickly(text):
+            return piece._replace(share=share)
+        text, blanks = _without_blank_rows(text, self.layout)
+        piece = (self._quickly(text) if blanks else None) or self._carefully(text)
+        return piece._replace(blanks=blanks, share=share)
 
     def _quickly(self, text: bytes) -> Piece | None:
         """Numbers go straight to float64. None if there is anything to look into."""
@@ -110,8 +115,7 @@ class Parser:
                 rows.append(row)
         matrix = np.array(numbers, float).reshape(len(rows), len(self.wanted.numbers))
         texts = [[row[index] for row in rows] for index in self.wanted.texts]
-        blanks = count_blank_rows(lines.getvalue(), layout.delimiter)
-        return Piece(matrix, texts, comments, blanks, text_rows)
+        return Piece(matrix, texts, comments, text_rows=text_rows)
 
     def _is_text(self, row: Row) -> bool:
         if len(row) != self.layout.width:
@@ -139,6 +143,13 @@ class Parser:
                 raise BadRow(number, cause, index)
             values.append(value)
         return values
+
+
+def _without_blank_rows(text: bytes, layout: Layout) -> tuple[bytes, int]:
+    """A spreadsheet writes an empty row as separators alone. Returns their count too."""
+    row = re.escape(layout.delimiter) + f"{{{max(layout.width - 1, 1)},}}"
+    rest, count = re.subn(rf"\n{row}\r?(?=\n|\Z)".encode(), b"", b"\n" + text)
+    return rest[1:], count
 
 
 def _holds_flags(layout: Layout, index: int) -> bool:

@@ -29,11 +29,6 @@ def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterato
         raise InputError(f"a quotation is not closed, or it is no table ({error})") from error
 
 
-def count_blank_rows(text: str, delimiter: str) -> int:
-    """The lines such as ,,, that `split` skips, though they may be samples with no value."""
-    return sum(set(line) == {delimiter} for line in text.splitlines()) * (delimiter != SPACES)
-
-
 def fitted(row: Row, width: int) -> Row:
     """The row without any spare separators at its end."""
     return row if any(row[width:]) else row[:width]
