@@ -97,6 +97,8 @@ def test_arrow_tables_are_matched_by_name():
     model = gpusvd.pca(table, 2)
     assert model.features == ("a", "b", "c")
     np.testing.assert_allclose(model.transform(table.select([2, 0, 1])), model.transform(x))
+    indexed = pa.Table.from_pandas(table.to_pandas().set_axis(np.arange(30) ** 2))
+    np.testing.assert_allclose(gpusvd.pca(indexed, 2).transform(indexed), model.transform(x))
 
 
 def test_data_frames_are_matched_by_name():

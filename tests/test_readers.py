@@ -137,6 +137,8 @@ def test_options_override_what_is_found(read, content, given):
         ("  -999 ", {"na": ["-999.0"], "gaps": True}, np.nan),
         ("-999,00", {"na": ["-999"], "gaps": True}, np.nan),
         ("−999", {"na": ["-999"], "gaps": True}, np.nan),
+        ("-99,9", {"na": ["-99.9"], "gaps": True}, np.nan),
+        ("0.0", {"na": ["0"], "gaps": True}, np.nan),
         ("-999.5", {"na": ["-999"], "gaps": True}, -999.5),
     ],
 )
@@ -348,6 +350,56 @@ def test_a_first_column_of_wavelengths_names_the_transposed_features(read, axis)
     assert_array_equal(table.values, x.T)
     assert list(map(float, table.features)) == list(axis)
     assert_array_equal(read(frame.to_csv(index=False), transpose=True).values, x.T)
+    with_classes = frame.to_csv().replace("\n", "\nkind,p,q,p,q,p\n", 1)
+    assert_array_equal(read(with_classes, transpose=True, label="kind").values, x.T)
+    frame.insert(0, "gene", genes := [f"g{number}" for number in range(15)])
+    table = read(frame.to_csv(), transpose=True)
+    assert (table.features, table.values.shape) == (genes, (5, 15))
+
+
+def test_a_first_sample_that_falls_steadily_stays_a_sample(read):
+    x = np.exp(-np.linspace(0, 0.5, 50))[:, None] + [2, 0.1, 0.2, 0, 0.3]
+    text = pd.DataFrame(x).add_prefix("s").to_csv(index=False)
+    assert_array_equal(read(text, transpose=True).values, x.T)
+
+
+def test_a_name_alone_makes_no_mean(read):
+    for seed in range(20):
+        x = 100 + np.random.default_rng(seed).standard_normal((60, 4))
+        frame = pd.DataFrame(x, columns=NAMES).rename("s{}".format).rename({"s54": "Mean Girls"})
+        assert_array_equal(read(frame.to_csv()).values, x)
+
+
+def test_what_parquet_says_of_its_columns(read, tmp_path):
+    frame = pd.DataFrame(NUMBERS, NAMES, ["a", "b", "c"])
+    frame.assign(site=pd.Categorical([101, 990] * 2)).to_parquet("a.parquet")
+    assert_array_equal(read(name="a.parquet").values, NUMBERS)
+    frame.loc["Mean"] = frame.mean()
+    frame.to_parquet("a.parquet")
+    with pytest.raises(gpusvd.InputError, match="averages the others"):
+        read(name="a.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(gpusvd.InputError, match="Delta table"):
+        read(name=".")
+
+
+@pytest.mark.parametrize("budget", [None, 200])
+@pytest.mark.parametrize(("dtype", "fill"), [("int16", -32767), ("float32", 9.96921e36)])
+def test_packed_numbers_are_unpacked(read, budget, dtype, fill):
+    import h5py
+
+    stored, expected = (NUMBERS * 100).astype(dtype), NUMBERS + 273
+    stored[1, 2], expected[1, 2] = fill, np.nan
+    with h5py.File("a.h5", "w") as file:
+        attributes = file.create_dataset("t", data=stored).attrs
+        attributes.update(scale_factor=[0.01], add_offset=273, _FillValue=fill)
+    assert_allclose(dense(read(name="a.h5", budget=budget, gaps=True).values), expected)
+
+
+def test_a_quoted_line_of_separators_stays(read):
+    table = read(CLEAN.replace("\nx", '\n,,,\n"x\n,,,\nx"'))
+    assert labels(table) == {"name": ["w", "x\n,,,\nx", "y", "z"]}
+    assert table.description.endswith("empty rows skipped: 1")
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

@@ -22,18 +22,26 @@ def column_names(x: Any) -> tuple[str, ...] | None:
     """Those of any library's data frame, or of an Arrow table, as text."""
     if hasattr(x, "columns") and hasattr(x, "dtypes"):
         return tuple(map(str, x.columns))
-    return tuple(x.column_names) if _is_arrow(x) else None
+    return tuple(data_names(x.schema)) if is_arrow(x) else None
+
+
+def data_names(schema: Any) -> list[str]:
+    """The columns of an Arrow schema, without the index that pandas has stored among them."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name not in index]
 
 
 def with_columns(x: Any, places: list[int]) -> Any:
     """Some columns of what has `column_names`."""
-    if _is_arrow(x):
-        return x.select(places)
+    if is_arrow(x):
+        names = data_names(x.schema)
+        return x.select([names[place] for place in places])
     labels = list(x.columns)
     return x[[labels[place] for place in places]]
 
 
-def _is_arrow(x: object) -> bool:
+def is_arrow(x: object) -> bool:
+    """Whether it is a table or a batch of PyArrow's."""
     arrow = sys.modules.get("pyarrow")
     return arrow is not None and isinstance(x, arrow.Table | arrow.RecordBatch)
 

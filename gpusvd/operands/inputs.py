@@ -15,7 +15,7 @@ from gpusvd.backends.exchange import Library
 from gpusvd.backends.sparse import Sparse, is_sparse
 from gpusvd.errors import InputError, MissingValueError
 from gpusvd.operands.chunked import Chunked, is_dask
-from gpusvd.operands.frames import column_names, frame_library, frame_values
+from gpusvd.operands.frames import column_names, data_names, frame_library, frame_values, is_arrow
 from gpusvd.operands.implicit import Implicit, is_operator
 from gpusvd.operands.stored import Stored
 
@@ -141,6 +141,8 @@ def _as_array(a: Any) -> Array:
         raise InputError("the input has masked entries; fill or drop them first")
     if frame_library(a):
         return frame_values(a)
+    if is_arrow(a) and len(names := data_names(a.schema)) < a.num_columns:
+        a = a.select(names)
     try:
         return np.asarray(a)
     except ValueError as error:

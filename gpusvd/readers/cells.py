@@ -62,7 +62,9 @@ class Notation(NamedTuple):
 
     def with_missing(self, words: Sequence[str]) -> Notation:
         """With more ways to write a missing value."""
-        values = (self.read(word) for word in words if word not in self.missing)
+        new = [word for word in words if word not in self.missing]
+        # A number on the command line may have a point, whatever the file has.
+        values = (self.read(word) or Notation().read(word) for word in new)
         sentinels = tuple(value for value in values if value is not None)
         return self._replace(missing=self.missing.union(words), sentinels=sentinels)
 

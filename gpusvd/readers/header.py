@@ -8,7 +8,7 @@ from gpusvd.readers.rows import Row
 from gpusvd.readers.selection import some
 
 # With fewer, a sample could be in order and evenly spaced by chance; more so among whole numbers.
-LEAST_NUMERIC_NAMES, LEAST_COUNTED_NAMES, LEAST_UNEVEN_NAMES = 4, 6, 12
+LEAST_NUMERIC_NAMES, LEAST_COUNTED_NAMES = 4, 6
 # With fewer below it, there is no telling whether a row is unlike the rest.
 LEAST_CELLS_BELOW = 40
 YEARS = frozenset(range(1900, 2101))
@@ -39,16 +39,13 @@ def has_numeric_names(row: Row, body: list[Row], numeric: list[int], even: bool 
     return is_enough and (not even or _is_even(tops)) and _stands_out(row, body, numeric)
 
 
-def holds_numeric_names(row: Row, body: list[Row]) -> bool:
-    """Whether it is all years, wavelengths or a count. So many in order need no even steps."""
-    if not all(map(is_number, row)):
-        return False
+def holds_numeric_names(row: Row, body: list[Row], even: bool) -> bool:
+    """Whether a row of numbers holds years, wavelengths or a count."""
     tops = _numbers(row, numeric := list(range(len(row))))
     is_count = all(b == a + 1 for a, b in pairwise(tops)) and tops[0] in (0, 1)
     if is_count and len(tops) >= LEAST_COUNTED_NAMES:
         return True
-    needs_even = len(tops) < LEAST_UNEVEN_NAMES
-    return has_numeric_names(row, body, numeric, needs_even) or _are_years(tops, body, numeric)
+    return has_numeric_names(row, body, numeric, even) or _are_years(tops, body, numeric)
 
 
 def _are_years(tops: list[float], body: list[Row], numeric: list[int]) -> bool:

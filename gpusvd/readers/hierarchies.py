@@ -13,6 +13,7 @@ from gpusvd.operands.stored import Stored
 from gpusvd.readers.bundles import Loaded, ask_for_one
 from gpusvd.readers.claims import require_backed, require_usable
 from gpusvd.readers.labels import Labels, as_label
+from gpusvd.readers.packing import Packing
 from gpusvd.readers.tenx import CELLS_AS_ROWS, gene_names
 
 # Where versions 3 and 2 of 10x's format keep the names.
@@ -21,6 +22,8 @@ TENX_NAMES = {
     "var": ("features/name", "gene_names"),
     "ids": ("features/id", "genes"),
 }
+# Beside X, the matrices in these groups of AnnData have its rows, or its columns.
+ALIGNED = {"obs": ("layers/", "obsm/"), "var": ("layers/",)}
 
 
 def read_member(path: Path, key: str, budget: float) -> Loaded:
@@ -101,7 +104,9 @@ class Member(Stored):
             self.format = None if hasattr(node, "dtype") else _sparse_format(node)
             self.is_tenx = _is_tenx(node)
             if self.format is None:
-                super().__init__(path.name, tuple(node.shape), np.dtype(node.dtype))
+                self.packing, dtype = Packing.of(node.attrs), np.dtype(node.dtype)
+                dtype = dtype if self.packing is None else self.packing.dtype(dtype)
+                super().__init__(path.name, tuple(node.shape), dtype)
                 self.chunk_rows = (node.chunks or (1,))[0]
             else:
                 shape = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
@@ -117,7 +122,8 @@ class Member(Stored):
         with _opened(self.path) as root:
             node = root[self.key] if self.key else root
             if self.format is None:
-                return np.asarray(node[rows], self.dtype)
+                block = node[rows] if self.packing is None else self.packing.unpacked(node[rows])
+                return np.asarray(block, self.dtype)
             return self._sparse_rows(node, rows)
 
     def _sparse_rows(self, node: Any, rows: slice) -> Any:
@@ -145,7 +151,7 @@ class Member(Stored):
         places = [f"raw/{axis}" if self.key.startswith("raw/") and axis == "var" else axis]
         if self.is_tenx:
             places = [f"{self.key}/{place}" for place in TENX_NAMES[axis]]
-        elif self.key not in ("X", "raw/X") and not self.key.startswith("layers/"):
+        elif self.key not in ("X", "raw/X") and not self.key.startswith(ALIGNED[axis]):
             return None
         with _opened(self.path) as root:
             place = next((place for place in places if place in root), None)

@@ -2,6 +2,7 @@
 
 import re
 
+from gpusvd.readers.cells import is_number
 from gpusvd.readers.columns import Columns
 from gpusvd.readers.header import holds_numeric_names
 
@@ -15,6 +16,7 @@ COUNTER = re.compile(r"(?i:index|rows?|no\.?|nr\.?|obs|case|sample|subject)|X(\.
 WHOLE = re.compile(r"\d+([.,]0)?")
 DATE = re.compile(r"(.*[ _.])?date", re.I)
 PACKED_DATE = re.compile(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d")
+AXIS = re.compile(r"wave|lambda|freq|raman|energy|mass|(nm|cm|hz|ppm|m/?z|time)\b", re.I)
 COMPARED_COLUMNS = 40
 
 
@@ -37,11 +39,16 @@ def is_index(columns: Columns, index: int, is_first: bool) -> bool:
 
 def is_axis(columns: Columns) -> bool:
     """Whether the first column holds wavelengths, years or the like, as a header of numbers may."""
-    cells = columns.head(0)
-    if columns.kind(0) != "numbers" or not cells:
+    if columns.kind(0) != "numbers":
         return False
-    others = [columns.head(index) for index in range(1, min(columns.width, COMPARED_COLUMNS))]
-    return holds_numeric_names(cells, others)
+    heads = map(columns.head, range(min(columns.width, COMPARED_COLUMNS)))
+    rows = [row for row in zip(*heads, strict=True) if is_number(row[0])]  # others hold classes
+    if not rows:
+        return False
+    first, *others = map(list, zip(*rows, strict=True))
+    # A sample may rise or fall steadily too, so uneven steps need a name that bears them out.
+    is_named = columns.header is not None and AXIS.match(columns.header[0]) is not None
+    return holds_numeric_names(first, others, even=not is_named)
 
 
 def counts_rows(columns: Columns, index: int) -> bool:

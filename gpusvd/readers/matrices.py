@@ -49,7 +49,8 @@ def expecting(what: str, *others: type[Exception]) -> Iterator[None]:
 def read_npy(path: Path, budget: float) -> Loaded:
     """The array is mapped rather than read."""
     open_map = partial(np.lib.format.open_memmap, path.resolve(), mode="r")
-    array = open_map()
+    if (array := open_map()).dtype.kind not in "biufc":
+        raise InputError(f"it holds {array.dtype}, not numbers")
     return Loaded(Mapped(path.name, open_map) if should_stream(array, budget) else array)
 
 

@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of them."""
 
 import re
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
@@ -12,12 +13,13 @@ import numpy as np
 
 from gpusvd.arrays import Array, DType
 from gpusvd.errors import InputError
+from gpusvd.operands.frames import data_names
 from gpusvd.operands.stored import SAMPLE_PLACES, Stored
 from gpusvd.readers.cells import MISSING, SAMPLE_CELLS, Kind, Tally, complaint, seems_number
 from gpusvd.readers.claims import require_backed
 from gpusvd.readers.columns import Columns, Wanted
 from gpusvd.readers.indexes import IDENTIFIER
-from gpusvd.readers.labels import Labels, as_label
+from gpusvd.readers.labels import LAST_CELLS, Labels, as_label
 from gpusvd.readers.matrices import expecting
 
 # Without a buffer, Arrow reads a column's whole row group at once.
@@ -28,6 +30,8 @@ def parts_of(path: Path, endings: tuple[str, ...]) -> list[Path]:
     """The Parquet files of a path, with part.2 before part.10. Hidden ones are no data."""
     if not path.is_dir():
         return [path] * path.name.lower().endswith(endings)
+    if (path / "_delta_log").exists():
+        raise InputError("a Delta table keeps files of deleted rows; export it as plain Parquet")
     inside = (p.relative_to(path) for p in path.rglob("*") if p.is_file())
     shown = [p for p in inside if not any(part.startswith((".", "_")) for part in p.parts)]
     named = [p for p in shown if p.name.lower().endswith(endings)]
@@ -65,7 +69,7 @@ class ParquetColumns(Columns):
                     opened.metadata.row_group(i).num_rows for i in range(opened.num_row_groups)
                 )
                 self.groups += [(file.resolve(), i, size) for i, size in enumerate(sizes) if size]
-            if sorted(_data_names(self.schemas[-1])) != sorted(_data_names(self.schemas[0])):
+            if sorted(data_names(self.schemas[-1])) != sorted(data_names(self.schemas[0])):
                 raise InputError(f"{file.name} has other columns than {files[0].name}")
         # pandas stores no index for a file whose rows are simply numbered.
         shared = [n for n in self.schemas[0].names if all(n in s.names for s in self.schemas)]
@@ -74,7 +78,10 @@ class ParquetColumns(Columns):
             raise InputError("it needs rows, and columns with different names")
         cells = self.width * sum(size for *_, size in self.groups)
         require_backed(cells, lambda: sum(file.stat().st_size for file in files))
-        self.index = set(shared) - set(_data_names(self.schemas[0]))
+        self.index = set(shared) - set(data_names(self.schemas[0]))
+        described = (self.schemas[0].pandas_metadata or {}).get("columns", [])
+        #: Parquet itself forgets that a column of numbers was categorical.
+        self.categories = {c["name"] for c in described if c["pandas_type"] == "categorical"}
         self.description = "Parquet" + f" in {len(files)} files" * (len(files) > 1)
 
     def kind(self, index: int) -> Kind:
@@ -85,6 +92,8 @@ class ParquetColumns(Columns):
             raise InputError(f"column {name!r} holds numbers in only some of the files")
         if name in self.index:
             return "index"
+        if name in self.categories:
+            return "text"
         if not all(numeric):
             self._refuse_stray_word(index)
         return "numbers" if all(numeric) else "text"
@@ -111,18 +120,16 @@ class ParquetColumns(Columns):
         return rows, [self._text(index) for index in wanted.texts]
 
     def _text(self, index: int) -> Labels:
-        return Labels(lambda: self._runs(index, 1 << 16))
+        with expecting("Parquet file", OSError):
+            batches = deque(_batches(self.groups[-1], [self.header[index]], 1 << 16), maxlen=2)
+        last = [cell for batch in batches for cell in batch[0][-LAST_CELLS:].to_pylist()]
+        return Labels(lambda: self._runs(index, 1 << 16), list(map(as_label, last[-LAST_CELLS:])))
 
     def _runs(self, index: int, rows: int) -> Generator[list[str]]:
         with expecting("Parquet file", OSError):
             for group in self.groups:
                 for batch in _batches(group, [self.header[index]], rows):
                     yield list(map(as_label, batch[0].to_pylist()))
-
-
-def _data_names(schema: Any) -> list[str]:
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in schema.names if name not in index]
 
 
 def _dtype(kind: Any) -> DType | None:

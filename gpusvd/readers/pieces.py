@@ -148,8 +148,10 @@ class Parser:
 def _without_blank_rows(text: bytes, layout: Layout) -> tuple[bytes, int]:
     """A spreadsheet writes an empty row as separators alone. Returns their count too."""
     row = re.escape(layout.delimiter) + f"{{{max(layout.width - 1, 1)},}}"
-    rest, count = re.subn(rf"\n{row}\r?(?=\n|\Z)".encode(), b"", b"\n" + text)
-    return rest[1:], count
+    # A quotation is matched too, and put back, since a label may have such a line.
+    quoted = '("[^"]*")|' if b'"' in text else "()"
+    rest = re.sub(rf"{quoted}\n{row}\r?(?=\n|\Z)".encode(), rb"\1", b"\n" + text)
+    return rest[1:], text.count(b"\n") + 1 - rest.count(b"\n")
 
 
 def _holds_flags(layout: Layout, index: int) -> bool:

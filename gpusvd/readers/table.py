@@ -132,14 +132,14 @@ def _read_transposed(columns: Columns, selection: Selection, budget: float) -> T
     names = column_names(columns)
     as_stored, turned = _divide(selection, [*names, *columns.beside])
     is_dropped = not {names[0], "1"}.isdisjoint(as_stored.drop)
-    if as_stored.label is None and not is_dropped and is_axis(columns):
-        as_stored = as_stored._replace(label=names[0])
-    table = _read(columns, as_stored, budget)
+    has_axis = as_stored.label is None and not is_dropped and is_axis(columns)
+    table = _read(columns, as_stored._replace(label=names[0]) if has_axis else as_stored, budget)
     if isinstance(table.values, Stored):
         raise InputError(
             "it is too large to transpose in memory; raise --memory, or save it turned"
         )
-    row_names = table.label or next(iter(table.labels), None)
+    words = (label for label in table.labels if label is not table.label)
+    row_names = next(words, table.label) if has_axis else table.label or next(words, None)
     header = None if row_names is None else list(row_names[1])
     values = table.values.T.tocsr() if is_sparse(table.values) else table.values.T
     samples = {"sample": table.features} if table.is_named else {}

@@ -19,6 +19,8 @@ LAST_ROWS = 10
 UNNAMED_ROWS, DWARFS = 4, 3
 # A row that is called a total need sum only this share of the columns. Fewer may do so by chance.
 SUMMED = 0.05
+# A row that is called a mean lies within this many standard deviations of it.
+CENTRAL = 0.1
 
 
 def refuse_totals(values: Array, labels: list[Iterable[str]]) -> None:
@@ -40,8 +42,10 @@ def refuse_totals(values: Array, labels: list[Iterable[str]]) -> None:
         least = SUMMED * np.count_nonzero(row) if back in totals else len(row) / 2
         if (back in totals or back <= UNNAMED_ROWS) and _matches(above, row) > least:
             raise _no_sample(count - back + 1, "sums")
-        for later in averages:
-            if later <= back and _matches(above / (count - back), end[-later]) > len(row) / 2:
+        for later in (later for later in averages if later <= back):
+            mean, spread = above / (count - back), end[:-back].std(axis=0)
+            is_central = abs(mean - end[-later]) <= CENTRAL * spread
+            if _matches(mean, end[-later] * is_central) > len(row) / 2:
                 raise _no_sample(count - later + 1, "averages")
 
 
