@@ -159,3 +159,12 @@ def test_a_rounded_low_rank_is_no_defect():
         rng = np.random.default_rng(seed)
         a = rng.normal(size=(100, 3)) @ rng.normal(size=(3, 100))
         assert not gpusvd.eig(a.astype(np.float32)).report.defective
+
+
+def test_a_defective_member_leaves_the_others_their_full_sets_of_vectors():
+    a = np.random.default_rng(0).integers(0, 2, (400, 4, 4))
+    together = gpusvd.eig(a)
+    assert together.report.defective
+    for member, vectors in zip(a, together.eigenvectors, strict=True):
+        if not gpusvd.eig(member).report.defective:
+            assert np.linalg.cond(vectors) < 1e6

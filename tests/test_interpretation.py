@@ -1,5 +1,6 @@
 """Correlations, rotation, outliers and likelihoods, against definitions and published values."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 
 import gpusvd
+from gpusvd.comparison import matrices
 from tests.test_statistics import METHODS, WINE, planted
 
 
@@ -181,3 +183,24 @@ def test_a_whole_decomposition_gives_the_left_out_variance_exactly(shape, size):
     one, two, three = (np.sum(rest**power) for power in (1, 2, 3))
     found = gpusvd.pca(x * size, 5, method="direct").measured.tail
     assert_allclose(found, [one**0.5 * size, two / one**2, three / one**3], 1e-10)
+
+
+@pytest.mark.parametrize("new", [False, True])
+def test_complex_limits_flag_their_share(new):
+    mixing, scores, noise = (
+        matrices.gaussian(shape, "complex128", seed)
+        for seed, shape in enumerate([(2, 6), (40_000, 2), (40_000, 6)])
+    )
+    fitted, others = np.split(scores @ mixing + noise, 2)
+    found = gpusvd.pca(fitted, 2).diagnose(others if new else fitted, 0.05, new=new)
+    shares = [(found.t2 > found.t2_limit).mean(), (found.q > found.q_limit).mean()]
+    assert shares == pytest.approx([0.05, 0.05], abs=0.005)
+
+
+def test_constant_columns_and_ties_do_not_raise_the_count():
+    rng = np.random.default_rng(0)
+    x = 2 * rng.standard_normal((500, 3)) @ rng.standard_normal((3, 20))
+    x = np.c_[x + rng.standard_normal(x.shape), np.zeros(x.shape)]
+    assert len(gpusvd.pca(x, "gavish-donoho").components) == 3
+    design = np.array(list(itertools.product([-1.0, 1.0], repeat=6))) @ np.linalg.qr(x[:6, :6]).Q
+    assert "no component stands" in gpusvd.pca(design, "kaiser").report.reason

@@ -321,3 +321,15 @@ def test_symmetric_collections(data, name, which):
 def test_single_cell_counts(data, method, scale):
     cells = scipy.io.mmread(data / "10x" / "matrix.mtx.gz", spmatrix=False).T
     assert_pca(cells, cells.toarray(), 20, scale, method=method)
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_an_operator_may_return_one_buffer_again_and_again(k):
+    diagonal, buffer = np.random.default_rng(0).standard_normal(500), np.empty(500)
+
+    def times(vector):
+        return np.multiply(diagonal, vector.ravel(), out=buffer)
+
+    operator = LinearOperator((500, 500), times, times, dtype=float)
+    np.testing.assert_allclose(gpusvd.svd(operator, k=k).S, np.sort(abs(diagonal))[::-1][:k])
+    np.testing.assert_allclose(gpusvd.eigvalsh(operator, k=k), np.sort(diagonal)[-k:])

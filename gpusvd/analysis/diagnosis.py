@@ -79,20 +79,23 @@ def require_share(alpha: object) -> None:
         raise InputError(f"alpha must be between 0 and 1, such as 0.01, not {alpha!r}")
 
 
-def t2_limit(count: int, rows: float, alpha: float, new: bool) -> float:
-    """For `count` components fitted to `rows` rows: by the F law if new, else by the beta law."""
+def t2_limit(count: int, rows: float, alpha: float, new: bool, parts: int) -> float:
+    """For `count` components fitted to `rows` rows: by the F law if new, else by the beta law.
+
+    Each number has so many independent `parts`: two if it is complex.
+    """
     from scipy import special
 
     if count == 0 or rows - count - (not new) <= 0:  # the components go through every row
         return math.inf
     if new:
-        share = special.betainccinv(count / 2, (rows - count) / 2, alpha)
+        share = special.betainccinv(count * parts / 2, (rows - count) * parts / 2, alpha)
         return float((rows - 1 / rows) * share / (1 - share)) if share < 1 else math.inf
-    share = special.betainccinv(count / 2, (rows - count - 1) / 2, alpha)
+    share = special.betainccinv(count * parts / 2, (rows - count - 1) * parts / 2, alpha)
     return float((rows - 1) ** 2 / rows * share)
 
 
-def q_limit(tail: Tail, count: int, rows: float, alpha: float, new: bool) -> float:
+def q_limit(tail: Tail, count: int, rows: float, alpha: float, new: bool, parts: int) -> float:
     """As a multiple of θ₁: from the χ² law that has Q's first three moments.
 
     This agrees with Jackson and Mudholkar's limit, and holds for the uneven tails where that fails.
@@ -111,7 +114,6 @@ def q_limit(tail: Tail, count: int, rows: float, alpha: float, new: bool) -> flo
     second += count / freedom**2
     if second == 0:
         return math.inf
-    degrees = second**3 / min(max(third, second**2), second**1.5) ** 2
-    return float(
-        mean * (1 + (special.chdtri(degrees, alpha) - degrees) * (second / degrees) ** 0.5)
-    )
+    degrees = parts * second**3 / min(max(third, second**2), second**1.5) ** 2
+    excess = special.chdtri(degrees, alpha) - degrees
+    return float(mean * (1 + excess * (second / parts / degrees) ** 0.5))

@@ -119,11 +119,12 @@ class PCAModel:
         self, count: int, unit: float, floor: float, alpha: float, new: bool
     ) -> tuple[float, float]:
         _, tail, rows = self.statistics()
-        share = diagnosis.q_limit(tail, count, rows, alpha, new) if tail.deviation else 0
+        parts = 2 if exchange.native(self.components).dtype.kind == "c" else 1
+        share = diagnosis.q_limit(tail, count, rows, alpha, new, parts) if tail.deviation else 0
         # Below this, what seems to be left out may be rounding.
         least = (max(floor, 1e-6) * self._total() / unit) ** 2
         q_limit = max(share * (tail.deviation / unit) ** 2, least)
-        return diagnosis.t2_limit(count, rows, alpha, new), q_limit
+        return diagnosis.t2_limit(count, rows, alpha, new, parts), q_limit
 
     def varimax(self, normalize: bool = True) -> rotation.Rotation:
         """The components after varimax rotation. `normalize` gives all features an equal say."""

@@ -102,14 +102,16 @@ def _edge(levels: Array, share: Array, freedom: int) -> float:
 
 def kaiser(s: Spectrum) -> int:
     """Keep the components with more variance than the average column that varies."""
-    return int((s.variances > s.columns.sum() / max(1, (s.columns > 0).sum())).sum())
+    average = s.columns.sum() / max(1, (s.columns > 0).sum())
+    return int((s.variances > average + s.rounding**0.5).sum())
 
 
 def gavish_donoho(s: Spectrum) -> int:
     """Keep the singular values above a multiple of their median, as is best for white noise."""
-    shape = s.size / max(s.freedom, len(s.columns))
+    size, length = sorted((s.freedom, max(1, int((s.columns > 0).sum()))))
+    shape = size / length
     multiple = 0.56 * shape**3 - 0.95 * shape**2 + 1.82 * shape + 1.43
-    values = s.variances[: s.size] ** 0.5
+    values = s.variances[:size] ** 0.5
     return min(s.rank, int((values > multiple * np.median(values)).sum()))
 
 

@@ -111,7 +111,7 @@ def _by_inverse(data: Input, p: float | str | None, how: How) -> Array:
         ratios = (norms[0] * norms[1] * size[..., 0, 0]).reshape(-1)
         if len(rough := home.xp.flatnonzero(singular)):
             members = home.get(x.reshape(-1, *shape[-2:])[rough])
-            ratios[rough] = home.put(np.array([_by_elimination(one, p) for one in members]))
+            ratios[rough] = home.put(_by_elimination(members, p))
         return ratios.reshape(shape[:-2])
 
 
@@ -147,11 +147,13 @@ def _inverse_by_lu(data: Input, x: Array, how: How) -> tuple[Array, Array] | Non
     return None
 
 
-def _by_elimination(x: Array, p: Any) -> float:
+def _by_elimination(members: Array, p: Any) -> Array:
     try:
-        return float(np.linalg.cond(x, p).real)
-    except np.linalg.LinAlgError:
-        return math.inf
+        return np.linalg.cond(members, p).real
+    except np.linalg.LinAlgError:  # the nuclear norm of a singular member's inverse
+        if len(members) == 1:
+            return np.array([math.inf])
+    return np.concatenate([_by_elimination(member[None], p) for member in members])
 
 
 def _divisors(home: Backend, x: Array, axis: int | tuple[int, int]) -> Array:

@@ -50,10 +50,11 @@ class Implicit:
         if self._takes_blocks.get(backward):
             return np.asarray(block(vectors.copy()))
         try:
-            product = np.column_stack([one(vector.copy()) for vector in vectors.T])
+            # It may overwrite its argument, or return the same buffer every time.
+            product = np.column_stack([np.array(one(vector.copy())) for vector in vectors.T])
         except NotImplementedError as error:
             raise InputError("an SVD needs the operator's rmatvec as well as its matvec") from error
-        if backward not in self._takes_blocks:
+        if backward not in self._takes_blocks and vectors.shape[1] > 1:
             self._takes_blocks[backward] = _agrees(block, vectors, product)
         return product
 

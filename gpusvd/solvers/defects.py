@@ -25,17 +25,38 @@ def settle(
     LAPACK can give dependent vectors for a repeated eigenvalue that has independent ones. Those
     are replaced in place, and the members' largest residuals, `errors`, are kept true.
     """
-    host, rank = backend.get(vectors), a.shape[-1]
-    for member in np.flatnonzero(_leaning(_inverse(host), rounding).any(axis=-1)).tolist():
-        matrix, own = backend.get(a[member]), backend.get(values[member])
+    host, size = backend.get(vectors), a.shape[-1]
+    waiting = np.flatnonzero(_leaning(_inverse(host), rounding).any(axis=-1)).tolist()
+    is_defective = False
+    while waiting:
+        matrix, own = backend.get(a[member := waiting.pop()]), backend.get(values[member])
         even, units = _evened(matrix)
         dual = _inverse(basis := _unit_columns(host[member] / units))
         if _mend(even, own, basis, _leaning(dual, rounding)):
             dual, mended = _inverse(basis), _unit_columns(basis * units)
             vectors[member] = backend.put(mended)
             errors[member] = float(column_norms(matrix @ mended - mended * own).max())
-        rank = min(rank, len(own) - _lacks_a_vector(even, own, basis, dual, rounding))
-    return int(rank)
+        if not is_defective and (is_defective := _lacks_a_vector(even, own, basis, dual, rounding)):
+            # That settles the rank, so the others matter only if they can be mended.
+            waiting = waiting and _mendable(backend.get(a), backend.get(values), waiting)
+    return int(size - is_defective)
+
+
+def _mendable(a: Array, values: Array, members: list[int]) -> list[int]:
+    """Those of these members with a repeated eigenvalue that seems to have all its vectors."""
+    a, values, size = a[members], values[members], a.shape[-1]
+    norms = np.linalg.norm(a, axis=(1, 2))
+    same = abs(values[..., None] - values[:, None]) <= _noise(norms)[:, None, None]
+    counts = same.sum(axis=2)
+    which, first = np.nonzero((counts > 1) & (same.argmax(axis=2) == np.arange(size)))
+    sizes = np.linalg.svdvals(a[which] - values[which, first, None, None] * np.eye(size))
+    nulls = (sizes <= EPSILON**0.5 * norms[which, None]).sum(axis=1)
+    return [members[index] for index in np.unique(which[nulls >= counts[which, first]])]
+
+
+def _noise(norm: Array) -> Array:
+    """How far apart the copies of an eigenvalue with independent vectors may come out."""
+    return contract.FULL * EPSILON * norm / 4
 
 
 def _evened(a: Array) -> tuple[Array, Array]:
@@ -69,7 +90,7 @@ def _leaning(duals: Array, rounding: float) -> Array:
 
 def _mend(a: Array, values: Array, vectors: Array, leaning: Array) -> bool:
     """Give repeated eigenvalues the null space of A - λI, until one has too small a space."""
-    noise = contract.FULL * EPSILON * np.linalg.norm(a) / 4
+    noise = _noise(np.linalg.norm(a))
     waiting, mended = leaning.copy(), False
     while waiting.any():
         value = values[waiting.argmax()]
