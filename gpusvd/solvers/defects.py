@@ -4,9 +4,11 @@ Rounding splits a defective eigenvalue into several, whose vectors are nearly de
 errors are as large as the gaps between them. This is rare, so it is looked into on the host.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
-from gpusvd.arrays import EPSILON, Array, adjoint, column_norms, squared
+from gpusvd.arrays import EPSILON, Array, column_norms, squared
 from gpusvd.backends import CPU, Backend
 from gpusvd.solvers import contract, direct
 from gpusvd.solvers.types import Goal
@@ -15,6 +17,8 @@ from gpusvd.solvers.types import Goal
 OVERLAP = 32
 # In units of the entries' rounding times ‖A‖: a singular value of A - λI that counts as zero.
 NULL = 16
+# In units of ε: the noise that may be added to dependent vectors, so that they have an inverse.
+NUDGES = (2, 32, 512, 8192)
 
 
 def settle(
@@ -73,14 +77,13 @@ def _unit_columns(vectors: Array) -> Array:
 
 def _inverse(vectors: Array) -> Array:
     """Its rows are the left eigenvectors, and their lengths the eigenvalues' conditions."""
-    try:
-        inverse = np.linalg.inv(vectors)
-        if abs(inverse).max() < 1e100:
-            return inverse
-    except np.linalg.LinAlgError:
-        pass
-    left, sizes, rows = np.linalg.svd(vectors)
-    return adjoint(rows) / np.maximum(sizes, EPSILON)[..., None, :] @ adjoint(left)
+    rng, nudged = np.random.default_rng(0), vectors
+    for nudge in NUDGES:
+        with suppress(np.linalg.LinAlgError):
+            if abs(inverse := np.linalg.inv(nudged)).max() < 1e100:
+                return inverse
+        nudged = vectors + nudge * EPSILON * rng.standard_normal(vectors.shape[-2:])
+    return np.linalg.inv(nudged)
 
 
 def _leaning(duals: Array, rounding: float) -> Array:
