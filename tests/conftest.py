@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import os
 import sys
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -16,8 +17,6 @@ from gpusvd.solvers import krylov
 from tests import fake_cupy
 
 PLACES = ["cpu", "kernels", "stand-in", "cuda"]
-# Without --thorough, the contract's grid runs one case in so many. The square is the slowest.
-SAMPLED, SAMPLED_SQUARES = 2, 4
 
 
 def pytest_configure():
@@ -43,7 +42,7 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if not repeats_another(item)]
     if not config.getoption("--thorough"):
-        items[:] = [item for item in items if is_in_sample(item)]
+        items[:] = sample_of(items)
     if config.getoption("--cuda-only"):
         items[:] = [item for item in items if is_on_real_cuda(parameters(item))]
 
@@ -62,12 +61,16 @@ def repeats_another(item):
     )
 
 
-def is_in_sample(item):
-    chosen = parameters(item)
-    if item.path.name != "test_contract.py" or chosen.get("on", "cuda") == "cuda":
-        return True
-    one_in = SAMPLED_SQUARES if chosen.get("shape") == (170, 170) else SAMPLED
-    return hashlib.sha256(item.name.encode()).digest()[0] % one_in == 0
+def sample_of(items):
+    """Of each test that is marked `sampled(n)`, one case in n; and all those on real CUDA."""
+    grids, spared = defaultdict(list), set()
+    for item in items:
+        if (mark := item.get_closest_marker("sampled")) and not is_on_real_cuda(parameters(item)):
+            grids[item.function, *mark.args].append(item)
+    for (_, one_in), cases in grids.items():
+        cases.sort(key=lambda item: hashlib.sha256(item.name.encode()).digest())
+        spared.update(cases[len(cases) // one_in :])
+    return [item for item in items if item not in spared]
 
 
 def is_on_real_cuda(chosen):

@@ -15,6 +15,7 @@ KINDS = [*matrices.SPECTRA, "gaussian", "ones", "zero", "empty-columns"]
 METHODS = ["auto", "direct", "gram", "randomized", "jacobi"]
 
 grid = [
+    pytest.mark.sampled(4),
     pytest.mark.parametrize("dtype", DTYPES),
     pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES),
     pytest.mark.parametrize("method", METHODS),
@@ -159,6 +160,7 @@ def test_eigh(on, dtype, method):
 @pytest.mark.parametrize("which", ["largest", "smallest", "magnitude"])
 @pytest.mark.parametrize("method", ["auto", "direct", "randomized"])
 @pytest.mark.parametrize("k", [2, 24])
+@pytest.mark.sampled(3)
 def test_leading_eigenpairs(on, method, which, dtype, k):
     for kind in matrices.SPECTRA:
         a = hermitian(kind, dtype)

@@ -140,6 +140,7 @@ def test_bad_input_names_the_cause(call, message):
         ((200, 100_000), "float32", "F"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_no_copy_of_the_input(method, shape, dtype, order):
     rng = np.random.default_rng(0)
     x = (rng.random((shape[0], 3), "f4") @ rng.random((3, shape[1]), "f4") * 80).astype(

@@ -40,18 +40,17 @@ def python(*arguments, **variables):
 
 
 # Each width takes long to compile, and the other tests run at the machine's own. So without
-# --thorough, each kernel is compiled for one type.
-QUICK = {
-    128: "not (float32 or complex or float16 or bytes)",
-    256: "not (complex or float16)",
-    512: "not (float64 or complex or float16 or bytes or gap_stays or one_sum)",
-}
+# --thorough, only the widest of the others runs, and each kernel is compiled for one type.
+OTHER_WIDTHS = sorted({128, 256, 512} - {jit.VECTOR_BITS})
+QUICK = "not (float64 or complex or float16 or bytes or gap_stays or one_sum)"
 
 
-@pytest.mark.parametrize("bits", sorted(QUICK.keys() - {jit.VECTOR_BITS}))
+@pytest.mark.parametrize("bits", OTHER_WIDTHS)
 def test_kernels_at_the_other_widths_with_bounds_checks(bits, pytestconfig):
+    if not (is_thorough := pytestconfig.getoption("--thorough")) and bits != max(OTHER_WIDTHS):
+        pytest.skip("needs --thorough")
     variables = {"GPUSVD_VECTOR_BITS": str(bits), "NUMBA_BOUNDSCHECK": "1"}
-    chosen = "" if pytestconfig.getoption("--thorough") else QUICK[bits]
+    chosen = "" if is_thorough else QUICK
     assert "passed" in python(
         "-m", "pytest", "-q", "tests/test_kernels.py", "-k", chosen, **variables
     )

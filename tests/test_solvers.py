@@ -53,6 +53,7 @@ def test_by_magnitude_a_lone_value_does_not_hide_the_other_end(dtype, lone, hidd
 
 
 @pytest.mark.parametrize("method", ["gram", "randomized"])
+@pytest.mark.sampled(2)
 def test_flat_spectrum_with_restarts(on, method):
     a = matrices.gaussian((1400, 1250), "float32")
     u, s, vh = on.get(*gpusvd.svd(on.put(a), k=5, method=method))
@@ -62,6 +63,7 @@ def test_flat_spectrum_with_restarts(on, method):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("spectrum", ["even", "kappa-1e6", "kappa-1e12", "rank-5"])
+@pytest.mark.sampled(2)
 def test_thin_svd_of_many_columns(on, spectrum, dtype):
     a = matrices.with_singular_values((5500, 200), matrices.spectrum(spectrum, 200), dtype)
     result = on.get(*gpusvd.svd(on.put(a), False, method="gram"))

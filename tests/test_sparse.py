@@ -78,6 +78,7 @@ def assert_eigh(x, a, k, which="largest", **how):
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("method", ["auto", "direct", "gram", "randomized", "jacobi"])
+@pytest.mark.sampled(2)
 def test_the_contract(products, method, shape, layout, dtype):
     a = scattered(shape, dtype)
     x = frozen(sp.csr_array(a).asformat(layout))

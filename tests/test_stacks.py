@@ -43,6 +43,7 @@ def mixed(shape, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.sampled(2)
 def test_svd_of_mixed_members(how, shape, dtype):
     a, eps = mixed(shape, dtype), np.finfo(dtype).eps
     for full in (True, False):
@@ -80,6 +81,7 @@ def test_eigh_of_mixed_members(how, size, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 3), (3, 7), (5, 5), (9, 9)])
 @pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.sampled(2)
 def test_the_kernels_alone_serve_members_with_zeros_and_ties(shape, dtype, relative):
     rng, eps = np.random.default_rng(0), np.finfo(dtype).eps
     a = rng.integers(-2, 3, (9000, *shape)).astype(dtype)

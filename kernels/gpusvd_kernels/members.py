@@ -66,7 +66,9 @@ def share_out(
     """
     count, dtype, threads, info = len(stack), job.dtype, job.threads, np.finfo(job.dtype)
     peak = 2.0 ** (info.maxexp // 4 - 12)
-    limits = Limits(float(info.eps), float(info.tiny), peak, job.relative, job.tie, job.allowed)
+    # A number of another type would compile the kernel again.
+    tie, allowed = float(job.tie), float(job.allowed)
+    limits = Limits(float(info.eps), float(info.tiny), peak, job.relative, tie, allowed)
     entries = sum(array[0].size for array in (stack, *results))
     slab = round_up(min(SLAB_ENTRIES // entries + 1, -(-count // (4 * threads))), lane_count(dtype))
     slabs = -(-count // slab)

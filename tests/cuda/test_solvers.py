@@ -133,6 +133,7 @@ def test_values_that_float32_cannot_tell_apart_are_not_missed(gpu, slow_float64)
 
 
 @pytest.mark.parametrize("kind", ["harmonic", "gaussian", "bytes"])
+@pytest.mark.sampled(3)
 def test_slow_float64_is_spared(card, kind):
     x = matrix(kind.replace("bytes", "harmonic"), (3_000, 1_000), "float64")
     x, method = (

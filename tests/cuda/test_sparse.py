@@ -40,6 +40,7 @@ def assert_svd(x, a, k, **how):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("method", ["direct", "gram", "randomized"])
+@pytest.mark.sampled(3)
 def test_the_contract_and_the_cpus_results(make, method, shape, dtype):
     a = scattered(shape, dtype)
     x = make(a)

@@ -30,6 +30,7 @@ def streamed(call, x, *args, share=0.4, **options):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
 @pytest.mark.parametrize("method", ["gram", "randomized", "direct"])
 @pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.sampled(2)
 def test_pca(gpu, method, dtype, scale):
     x = sample(TALL, dtype) + 100
     assert_pca(streamed(gpusvd.pca, x, 4, scale=scale, method=method), x, scale)
@@ -37,6 +38,7 @@ def test_pca(gpu, method, dtype, scale):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", [(12_000, 300), (300, 12_000)], ids=["tall", "wide"])
+@pytest.mark.sampled(2)
 def test_any_layout(gpu, shape, layout):
     a = sample(shape)
     x = LAYOUTS[layout](a)
@@ -65,6 +67,7 @@ def test_a_memory_map_under_the_environments_budget(gpu, tmp_path, monkeypatch):
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("share", [0.4, 100])
+@pytest.mark.sampled(2)
 def test_few_features_cross_once_in_their_own_type(card, dtype, scale, share):
     x = (sample((120_000, 24)) * 40 + 128).clip(0, 255).astype(dtype)
     model = gpusvd.pca(x, 4, scale=scale, backend="cuda", memory=share * x.nbytes)
