@@ -396,6 +396,22 @@ def test_packed_numbers_are_unpacked(read, budget, dtype, fill):
     assert_allclose(dense(read(name="a.h5", budget=budget, gaps=True).values), expected)
 
 
+def test_an_embedding_in_anndata_keeps_the_names_of_its_rows(read):
+    import h5py
+
+    with h5py.File("a.h5ad", "w") as file:
+        file["obsm/X_pca"], file["obs/cell"], file["var/gene"] = NUMBERS, NAMES, ["g"]
+        file["obs"].attrs["_index"], file["var"].attrs["_index"] = "cell", "gene"
+    table = read(name="a.h5ad/obsm/X_pca")
+    assert (labels(table), table.is_named) == ({"row": NAMES}, False)
+
+
+def test_an_array_of_text_is_refused(read):
+    np.save("a.npy", NUMBERS.astype(str))
+    with pytest.raises(gpusvd.InputError, match="not numbers"):
+        read(name="a.npy")
+
+
 def test_a_quoted_line_of_separators_stays(read):
     table = read(CLEAN.replace("\nx", '\n,,,\n"x\n,,,\nx"'))
     assert labels(table) == {"name": ["w", "x\n,,,\nx", "y", "z"]}
