@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 
 import gpusvd
+from gpusvd.analysis import ranks
 from gpusvd.comparison import matrices
 from tests.test_statistics import METHODS, WINE, planted
 
@@ -204,3 +205,11 @@ def test_constant_columns_and_ties_do_not_raise_the_count():
     assert len(gpusvd.pca(x, "gavish-donoho").components) == 3
     design = np.array(list(itertools.product([-1.0, 1.0], repeat=6))) @ np.linalg.qr(x[:6, :6]).Q
     assert "no component stands" in gpusvd.pca(design, "kaiser").report.reason
+
+
+def test_kaisers_bound_holds_far_below_the_first_variance():
+    size = 100_000
+    average = 1 / size
+    variances, columns = np.array([1, 1.2 * average, 0.8 * average]), np.full(size, average)
+    rounding = (50 * np.finfo("float32").eps) ** 2
+    assert ranks.kaiser(ranks.Spectrum(variances, None, columns, 3, rounding)) == 2

@@ -103,7 +103,7 @@ def _edge(levels: Array, share: Array, freedom: int) -> float:
 def kaiser(s: Spectrum) -> int:
     """Keep the components with more variance than the average column that varies."""
     average = s.columns.sum() / max(1, (s.columns > 0).sum())
-    return int((s.variances > average + s.rounding**0.5).sum())
+    return int((s.variances > average * (1 + s.rounding**0.5)).sum())
 
 
 def gavish_donoho(s: Spectrum) -> int:
