@@ -179,8 +179,9 @@ class PCA(_Decomposition):
         """Returns X as it was fitted."""
         screen_frame(X, weights)
         with self._unless_it_fails():
+            x = self._validated(X, reset=True, least_rows=2)
             model = pca(
-                x := self._validated(X, reset=True, least_rows=2),
+                x,
                 self._count,
                 scale=self.scale,
                 whiten=self.whiten,

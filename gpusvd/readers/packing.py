@@ -35,9 +35,8 @@ class Packing(NamedTuple):
         """The numbers that these stand for, with NaN for the gaps."""
         values = stored.astype(self.dtype(stored.dtype)) * self.scale + self.offset
         is_float = stored.dtype.kind == "f"  # an attribute may have more digits than the data
-        values[np.isin(stored, self.fills.astype(stored.dtype) if is_float else self.fills)] = (
-            np.nan
-        )
+        fills = self.fills.astype(stored.dtype) if is_float else self.fills
+        values[np.isin(stored, fills)] = np.nan
         return values
 
 

@@ -77,12 +77,13 @@ def _unit_columns(vectors: Array) -> Array:
 
 def _inverse(vectors: Array) -> Array:
     """Its rows are the left eigenvectors, and their lengths the eigenvalues' conditions."""
-    rng, nudged = np.random.default_rng(0), vectors
-    for nudge in NUDGES:
+    nudged = vectors
+    for seed, nudge in enumerate(NUDGES):
         with suppress(np.linalg.LinAlgError):
             if abs(inverse := np.linalg.inv(nudged)).max() < 1e100:
                 return inverse
-        nudged = vectors + nudge * EPSILON * rng.standard_normal(vectors.shape[-2:])
+        noise = np.random.default_rng(seed).standard_normal(vectors.shape[-2:])
+        nudged = vectors + nudge * EPSILON * noise
     return np.linalg.inv(nudged)
 
 
